@@ -1,0 +1,17 @@
+"""Shows this process's device memory on the simulated GPU, if there is one."""
+
+import os
+from pathlib import Path
+
+
+def book(device_bytes: int) -> None:
+    root = os.environ.get("SIM_GPU_DIR")
+    uuid = os.environ.get("NVIDIA_VISIBLE_DEVICES", "").split(",")[0]
+    if not root or uuid in ("", "none", "void"):
+        return
+    procs = Path(root, uuid, "procs")
+    procs.mkdir(parents=True, exist_ok=True)
+    # Renaming keeps a reader from seeing half a number.
+    draft = procs / f".{os.getpid()}"
+    draft.write_text(str(device_bytes))
+    draft.replace(procs / str(os.getpid()))
