@@ -14,8 +14,8 @@ install_packages() {
 
 	# Beside the environment, uv links its downloads into place instead of copying them.
 	export UV_CACHE_DIR=$prefix/downloads VIRTUAL_ENV=$prefix
-	"$prefix/bin/uv" pip install --quiet --no-deps --requirements requirements.lock
-	"$prefix/bin/uv" pip install --quiet --no-deps --reinstall .
+	"$prefix/bin/uv" pip sync --quiet requirements.lock
+	"$prefix/bin/uv" pip install --quiet --no-deps .
 	rm -rf "$UV_CACHE_DIR"
 }
 

@@ -33,7 +33,7 @@ class TorchPlatform(Platform):
 
     @classmethod
     def get_device_total_memory(cls, device_id: int = 0) -> int:
-        return int(psutil.virtual_memory().total)
+        return psutil.virtual_memory().total
 
     @classmethod
     def import_kernels(cls) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 def book(device_bytes: int) -> None:
     root = os.environ.get("SIM_GPU_DIR")
     uuid = os.environ.get("NVIDIA_VISIBLE_DEVICES", "").split(",")[0]
-    if not root or uuid in ("", "none", "void"):
+    if not root or uuid in ("", "all", "none", "void"):
         return
     procs = Path(root, uuid, "procs")
     procs.mkdir(parents=True, exist_ok=True)

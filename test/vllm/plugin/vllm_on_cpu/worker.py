@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 
 import torch
-from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, PreTrainedModel
 from transformers.initialization import no_init_weights
 from vllm.logger import init_logger
@@ -71,7 +70,7 @@ class TorchWorker(WorkerBase):
             head_size=config.get_head_size(),
             dtype=self._model.dtype,
         )
-        layer = KVCacheLayerConfig(FullAttentionManager.config(), spec)
+        layer = FullAttentionManager.layer_config(spec)
         count = config.get_num_layers(self.parallel_config)
         return {f"layers.{index}": layer for index in range(count)}
 
@@ -123,6 +122,15 @@ class TorchWorker(WorkerBase):
             computed[new.req_id] = new.num_computed_tokens
         return computed
 
+    @torch.inference_mode()
+    def probe_forward(self) -> str | None:
+        """Run one token for /health_generate, and return the error if any."""
+        try:
+            self._model(torch.tensor([[0]]), use_cache=False)
+        except RuntimeError as error:
+            return str(error)
+        return None
+
     def reset_encoder_cache(self) -> None:
         """Do nothing: a text model has no encoder."""
 
@@ -149,13 +157,8 @@ class TorchWorker(WorkerBase):
         self._book_memory()
 
     def reload_weights(self) -> None:
-        config = self.model_config
-        folder = config.model
-        if not Path(folder).is_dir():
-            folder = snapshot_download(
-                folder, revision=config.revision, allow_patterns="*.safetensors"
-            )
-        self._weights.load(Path(folder).glob("*.safetensors"))
+        # Offline, vLLM has already replaced a hub id with its folder in the cache.
+        self._weights.load(Path(self.model_config.model).glob("*.safetensors"))
 
     def _device_bytes(self) -> int:
         buffers = sum(buffer.nbytes for buffer in self._model.buffers())
