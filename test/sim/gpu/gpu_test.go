@@ -1,0 +1,107 @@
+package gpu_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	. "github.com/onsi/gomega"
+
+	"catnap.dev/catnap/test/sim/gpu"
+)
+
+func create(g Gomega, dir, uuid string) gpu.Device {
+	device, err := gpu.Create(dir, uuid, 100)
+	g.Expect(err).NotTo(HaveOccurred())
+	return device
+}
+
+func TestRunningOutOfMemory(t *testing.T) {
+	g := NewWithT(t)
+	device := create(g, t.TempDir(), "GPU-a")
+	us, neighbour := os.Getpid(), os.Getppid()
+	g.Expect(device.SetForeign(10)).To(Succeed())
+	g.Expect(device.Book(neighbour, 50)).To(Succeed())
+
+	g.Expect(device.Book(us, 41)).To(MatchError(gpu.ErrOutOfMemory))
+	g.Expect(device.Memory()).To(Equal(gpu.Memory{Total: 100, Used: 100, Processes: map[int]int64{neighbour: 50, us: 40}}))
+
+	g.Expect(device.Release(neighbour)).To(Succeed())
+	g.Expect(device.Book(us, 90)).To(Succeed())
+}
+
+// openNVML builds the simulated library, and loads it with the real bindings.
+func openNVML(t *testing.T) nvml.Interface {
+	path := filepath.Join(t.TempDir(), "libnvidia-ml.so.1")
+	output, err := exec.CommandContext(t.Context(), "gcc", "-shared", "-fPIC", "-o", path, "../nvml/nvml.c").CombinedOutput()
+	if err != nil {
+		t.Fatalf("building the library: %v\n%s", err, output)
+	}
+	return nvml.New(nvml.WithLibraryPath(path))
+}
+
+func succeeded[T any](value T, result nvml.Return) (T, error) {
+	if result != nvml.SUCCESS {
+		return value, result
+	}
+	return value, nil
+}
+
+func TestNVML(t *testing.T) {
+	g := NewWithT(t)
+	library := openNVML(t)
+	t.Setenv(gpu.DirEnv, "")
+	g.Expect(library.Init()).To(Equal(nvml.ERROR_DRIVER_NOT_LOADED))
+
+	dir := t.TempDir()
+	t.Setenv(gpu.DirEnv, dir)
+	t.Setenv("NVIDIA_VISIBLE_DEVICES", "GPU-b,GPU-a")
+	create(g, dir, "GPU-a")
+	device := create(g, dir, "GPU-b")
+	g.Expect(library.Init()).To(Equal(nvml.SUCCESS))
+	defer library.Shutdown()
+	handle, result := library.DeviceGetHandleByIndex(0)
+	g.Expect(result).To(Equal(nvml.SUCCESS))
+	g.Expect(succeeded(handle.GetUUID())).To(Equal("GPU-b"))
+	g.Expect(succeeded(handle.GetName())).To(Equal("Simulated GPU"))
+	g.Expect(succeeded(library.DeviceGetHandleByUUID("GPU-b"))).To(Equal(handle))
+
+	t.Run("shows the visible devices only", func(t *testing.T) {
+		g := NewWithT(t)
+		for visible, count := range map[string]int{"all": 2, "GPU-a": 1, "": 0, "void": 0, "none": 0} {
+			t.Setenv("NVIDIA_VISIBLE_DEVICES", visible)
+			g.Expect(succeeded(library.DeviceGetCount())).To(Equal(count), visible)
+			g.Expect(gpu.Visible()).To(HaveLen(count), visible)
+		}
+	})
+	t.Run("counts living processes and foreign use", func(t *testing.T) {
+		g := NewWithT(t)
+		child := exec.CommandContext(t.Context(), "sleep", "600")
+		g.Expect(child.Start()).To(Succeed())
+		g.Expect(device.SetForeign(5)).To(Succeed())
+		g.Expect(device.Book(os.Getpid(), 10)).To(Succeed())
+		g.Expect(device.Book(child.Process.Pid, 20)).To(Succeed())
+		g.Expect(succeeded(handle.GetMemoryInfo())).To(Equal(nvml.Memory{Total: 100, Used: 35, Free: 65}))
+		g.Expect(succeeded(handle.GetComputeRunningProcesses())).To(HaveLen(2))
+
+		g.Expect(child.Process.Kill()).To(Succeed()) // it stays a zombie until Wait
+		g.Eventually(device.Memory, time.Minute).Should(HaveField("Used", BeEquivalentTo(15)))
+		g.Expect(succeeded(handle.GetMemoryInfo_v2())).To(HaveField("Used", BeEquivalentTo(15)))
+		g.Expect(child.Wait()).To(MatchError("signal: killed"))
+	})
+	t.Run("has faults", func(t *testing.T) {
+		g := NewWithT(t)
+		g.Expect(device.Book(os.Getpid(), 10)).To(Succeed())
+		g.Expect(device.SetFaults(gpu.HostPIDs)).To(Succeed())
+		g.Expect(succeeded(handle.GetComputeRunningProcesses())).To(ConsistOf(HaveField("Pid", Not(BeEquivalentTo(os.Getpid())))))
+
+		g.Expect(device.SetFaults(gpu.NoMemoryInfo)).To(Succeed())
+		_, result := handle.GetMemoryInfo()
+		g.Expect(result).To(Equal(nvml.ERROR_NOT_SUPPORTED))
+		_, result = handle.GetComputeRunningProcesses()
+		g.Expect(result).To(Equal(nvml.ERROR_NOT_SUPPORTED))
+	})
+}
