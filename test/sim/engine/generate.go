@@ -61,7 +61,7 @@ func (s *server) plan(r *request, p sampling, promptTokens int) (*generation, er
 	limit := *cmp.Or(p.MaxTokens, &room)
 	switch {
 	case p.StreamOptions != nil && !p.Stream:
-		return nil, malformedf("Stream options can only be defined when `stream=True`.")
+		return nil, badRequestf("Stream options can only be defined when `stream=True`.")
 	case promptTokens == 0:
 		return nil, badRequestf("The decoder prompt cannot be empty")
 	case room < 1 || limit > room:

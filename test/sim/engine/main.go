@@ -88,7 +88,7 @@ func serve(terminated context.Context, opts options, h *harness) error {
 		return err
 	}
 	httpServer := &http.Server{Handler: newServer(c), IdleTimeout: keepAliveTimeout}
-	apiLog().infof("Application startup complete.")
+	fmt.Fprintln(os.Stderr, "INFO:     Application startup complete.")
 	h.record(Event{Kind: KindReady, CorePID: c.pid()})
 	go func() { c.end(httpServer.Serve(listener)) }()
 
@@ -98,7 +98,7 @@ func serve(terminated context.Context, opts options, h *harness) error {
 		apiLog().exception("AsyncLLM output_handler failed.", errEngineDead)
 		_ = pause(terminated, Duration(watchdogDelay))
 	}
-	apiLog().infof("Shutting down")
+	fmt.Fprintln(os.Stderr, "INFO:     Shutting down")
 	ctx, cancel := context.WithTimeout(context.Background(), lastWordsTimeout)
 	defer cancel()
 	_ = httpServer.Shutdown(ctx) // exiting cuts whatever is left

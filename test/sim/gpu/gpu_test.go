@@ -62,7 +62,7 @@ func TestNVML(t *testing.T) {
 	create(g, dir, "GPU-a")
 	device := create(g, dir, "GPU-b")
 	g.Expect(library.Init()).To(Equal(nvml.SUCCESS))
-	defer library.Shutdown()
+	defer func() { g.Expect(library.Shutdown()).To(Equal(nvml.SUCCESS)) }()
 	handle, result := library.DeviceGetHandleByIndex(0)
 	g.Expect(result).To(Equal(nvml.SUCCESS))
 	g.Expect(succeeded(handle.GetUUID())).To(Equal("GPU-b"))

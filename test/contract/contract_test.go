@@ -1,0 +1,45 @@
+package contract
+
+import "testing"
+
+type check struct {
+	name string
+	run  func(*session)
+}
+
+// Real vLLM is slow to start, so checks share an engine. Each leaves it awake
+// and idle, but for the last, which ends it.
+
+func TestEngineInDevelopmentMode(t *testing.T) {
+	start(t, "VLLM_SERVER_DEV_MODE=1").run(t, []check{
+		{"reports its version and models", reportsVersionAndModels},
+		{"tokenizes", tokenizes},
+		{"completes", completes},
+		{"gives log probabilities", givesLogprobs},
+		{"streams completions", streamsCompletions},
+		{"chats", chats},
+		{"streams chat", streamsChat},
+		{"refuses bad requests", refusesBadRequests},
+		{"counts requests in its metrics", countsRequests},
+		{"aborts a request whose client left", abortsOnDisconnect},
+		{"closes idle connections", closesIdleConnections},
+		{"sleeps and wakes at level 1", sleepsAtLevel1},
+		{"logs sizes", logsSizes},
+		{"answers all but inference while asleep", answersWhileAsleep},
+		{"ignores a repeated sleep or wake", ignoresRepeats},
+		{"ignores a wake with a wrong tag", ignoresWrongTags},
+		{"sleeps and wakes at level 2", sleepsAtLevel2},
+		{"talks nonsense until its weights are reloaded", talksNonsenseWithoutReload},
+		{"holds a request until it is fully awake", holdsRequestsWhileAsleep},
+		{"cuts running requests short to sleep", abortsToSleep},
+		{"refuses bad development calls", refusesBadDevelopmentCalls},
+		{"ends when its core dies", endsWithItsCore},
+	})
+}
+
+func TestEngineWithoutDevelopmentMode(t *testing.T) {
+	start(t, "VLLM_SERVER_DEV_MODE=0").run(t, []check{
+		{"has no development routes", hasNoDevelopmentRoutes},
+		{"leaves its core and its socket behind when killed", leavesThingsBehind},
+	})
+}

@@ -1,0 +1,6 @@
+// Package contract tests the behaviour of vLLM that Catnap relies on. The same
+// tests run against the real engine and the simulated one, so that the two
+// cannot drift apart. They speak raw HTTP, and never ask which engine it is.
+//
+// CATNAP_CONTRACT_ENGINE names the program. The default is bin/sim/vllm.
+package contract
