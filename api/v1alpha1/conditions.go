@@ -1,0 +1,63 @@
+package v1alpha1
+
+// Conditions that follow the kstatus convention.
+const (
+	// ConditionReady is true when a request would be answered, be it after a wake.
+	ConditionReady = "Ready"
+	// ConditionReconciling is present while pods are being started, replaced or removed.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled is present while the model cannot serve until someone mends something.
+	ConditionStalled = "Stalled"
+)
+
+// ConditionSleeping is true when the model has pods and all of them are asleep.
+const ConditionSleeping = "Sleeping"
+
+// Warnings, each present only while it is true.
+const (
+	// ConditionSleepIncomplete means that a sleep succeeded but freed too little.
+	ConditionSleepIncomplete = "SleepIncomplete"
+	// ConditionVersionDefect means that this vLLM release keeps the weights on the GPU.
+	ConditionVersionDefect = "VersionDefect"
+	// ConditionSleepBlocked means that an idle replica stays awake.
+	ConditionSleepBlocked = "SleepBlocked"
+	// ConditionSleepLevelAbandoned means that wakes from a level kept failing.
+	ConditionSleepLevelAbandoned = "SleepLevelAbandoned"
+	// ConditionWakeBlocked means that the GPU has no room for a wake.
+	ConditionWakeBlocked = "WakeBlocked"
+	// ConditionWakeUnchecked means that the model answers no request that a wake could be checked with.
+	ConditionWakeUnchecked = "WakeUnchecked"
+	// ConditionReplicaFailure means that some replicas fail while others serve.
+	ConditionReplicaFailure = "ReplicaFailure"
+	// ConditionNameConflict means that an older model serves one of this model's names.
+	ConditionNameConflict = "NameConflict"
+	// ConditionScheduleInvalid means that a schedule is ignored.
+	ConditionScheduleInvalid = "ScheduleInvalid"
+)
+
+// Reasons of the Ready, Reconciling, Stalled and ReplicaFailure conditions. A failing pod
+// passes on the kubelet's or the scheduler's own reason, such as ErrImagePull or Unschedulable.
+const (
+	ReasonServing               = "Serving"
+	ReasonScaledToZero          = "ScaledToZero"
+	ReasonStopped               = "Stopped"
+	ReasonStarting              = "Starting"
+	ReasonUpdating              = "Updating"
+	ReasonScaling               = "Scaling"
+	ReasonEngineFailed          = "EngineFailed"
+	ReasonSecretMissing         = "SecretMissing"
+	ReasonObjectRefused         = "ObjectRefused"
+	ReasonSupervisorUnreachable = "SupervisorUnreachable"
+)
+
+// Reasons of the warnings.
+const (
+	ReasonFreedTooLittle      = "FreedTooLittle"
+	ReasonWeightsStayOnGPU    = "WeightsStayOnGPU"
+	ReasonMemoryLimitTooSmall = "MemoryLimitTooSmall"
+	ReasonWakesFailed         = "WakesFailed"
+	ReasonGPUMemoryInUse      = "GPUMemoryInUse"
+	ReasonNoUsableRoute       = "NoUsableRoute"
+	ReasonNameTaken           = "NameTaken"
+	ReasonUnreadableSchedule  = "UnreadableSchedule"
+)

@@ -1,0 +1,24 @@
+package v1alpha1
+
+// Labels that Catnap puts on the objects of a ModelDeployment.
+const (
+	// LabelModel holds the model's status.serviceName, which unlike its name always fits a label.
+	LabelModel = "catnap.dev/model"
+	// LabelReplica holds the replica's number.
+	LabelReplica = "catnap.dev/replica"
+	// LabelTraffic is "true" on the pods that the Service and the gateway send requests to.
+	LabelTraffic = "catnap.dev/traffic"
+)
+
+// AnnotationRevision identifies the settings that a replica's pod was made from.
+const AnnotationRevision = "catnap.dev/revision"
+
+// Annotations that ask for a sleep or a wake by hand. Each new value is acted on once, and
+// then appears in status. By convention the value is the current time.
+const (
+	AnnotationSleepRequest = "catnap.dev/sleep-requested-at"
+	AnnotationWakeRequest  = "catnap.dev/wake-requested-at"
+)
+
+// EngineContainer is the name of the container that runs vLLM.
+const EngineContainer = "vllm"

@@ -1,0 +1,312 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ModelDeploymentSpec says what to run and when it sleeps. A change to model, servedNames,
+// image, command, args, env, gpus, adapters or template, or to or from sleep.mode Disabled,
+// replaces the pods one at a time. Every other change restarts nothing.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.autoscaling) || self.autoscaling.maxReplicas >= self.replicas",fieldPath=".autoscaling.maxReplicas",message="must be at least spec.replicas; raise it or lower replicas"
+// +kubebuilder:validation:XValidation:rule="self.replicas == 0 || !has(self.sleep.minAwakeReplicas) || self.sleep.minAwakeReplicas <= (has(self.autoscaling) ? self.autoscaling.maxReplicas : self.replicas)",fieldPath=".sleep.minAwakeReplicas",message="is more than the model can have; raise spec.replicas or spec.autoscaling.maxReplicas"
+// +kubebuilder:validation:XValidation:rule="self.exposure != 'ServiceOnly' || !has(self.sleep.scaleToZeroAfter)",fieldPath=".sleep.scaleToZeroAfter",message="needs the gateway to hold requests while there is no pod; remove it or set spec.exposure to Gateway"
+// +kubebuilder:validation:XValidation:rule="!has(self.adapters) || self.adapters.all(a, has(self.servedNames) ? !(a.name in self.servedNames) : a.name != self.model)",fieldPath=".adapters",message="an adapter has a name that the model itself is served under; rename the adapter"
+type ModelDeploymentSpec struct {
+	// model is a Hugging Face id, or a path inside the container.
+	// +required
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^[^-\s](.*\S)?$')`,message="must be a model id or a path, such as Qwen/Qwen2.5-0.5B-Instruct, with no leading dash and no spaces around it"
+	Model string `json:"model"`
+
+	// servedNames are the names that requests may give as "model". Default: model.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=256
+	// +kubebuilder:validation:items:XValidation:rule=`self.matches(r'^[^-\s](.*\S)?$')`,message="must be a name with no leading dash and no spaces around it"
+	ServedNames []string `json:"servedNames,omitempty"`
+
+	// image holds vLLM. Default: the image of the template's vllm container, or else the
+	// vLLM release that Catnap is tested against.
+	// +optional
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:XValidation:rule=`!self.matches(r'\s')`,message="must be an image reference with no spaces"
+	Image string `json:"image,omitempty"`
+
+	// command starts vLLM. The model, args and Catnap's own flags are added to it.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:default={vllm,serve}
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=16384
+	// +kubebuilder:validation:XValidation:rule=`size(self) < 3 || !self[0].matches('(^|/)(ba|da|a|z)?sh$') || !self[1].matches('^-[a-z]*c$') || (size(self) > 3 && (self[2].contains('$@') || self[2].contains('${@')))`,message=`a shell must pass its arguments on to vLLM; write [sh, -c, 'exec vllm serve "$@"', sh]`
+	Command []string `json:"command,omitempty"`
+
+	// args are more flags for vLLM. Flags that Catnap sets are refused.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:MaxLength=8192
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--(host|port|uds)([= ]|$)')",message="Catnap sets --host, --port and --uds; remove the flag: the model is served on port 8000"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--(no.)?enable.sleep.mode([= ]|$)')",message="Catnap sets --enable-sleep-mode; remove the flag, and use spec.sleep.mode to turn sleep off"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--model([= ]|$)')",message="Catnap sets --model; use spec.model"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--served.model.name([= ]|$)')",message="Catnap sets --served-model-name; use spec.servedNames"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--lora.modules([= ]|$)')",message="Catnap sets --lora-modules; use spec.adapters"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--api.key([= ]|$)')",message="Catnap checks the key in place of --api-key; put it in a Secret and use spec.apiKeySecretRef"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--ssl[-_]')",message="the --ssl-* flags cannot work, as vLLM listens on a private socket; end TLS at your ingress or mesh"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--(headless|grpc)([= ]|$)')",message="--headless and --grpc turn off the HTTP server that Catnap needs; remove the flag"
+	Args []string `json:"args,omitempty"`
+
+	// env is added to the environment of the template's vllm container.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:XValidation:rule="self.all(e, e.name != 'VLLM_API_KEY')",message="Catnap checks the key in place of VLLM_API_KEY; use spec.apiKeySecretRef"
+	Env []corev1.EnvVar `json:"env,omitempty"`
+
+	// gpus is the number of nvidia.com/gpu that each pod requests; 0 requests none.
+	// Default: 1, unless the template's vllm container has a GPU resource or a claim.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=64
+	GPUs *int32 `json:"gpus,omitempty"`
+
+	// replicas is the number of pods kept, awake or asleep, and the floor under autoscaling.
+	// 0 stops the model, and its requests are refused.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=128
+	Replicas *int32 `json:"replicas,omitempty"`
+
+	// exposure says whether the gateway, which every namespace can reach, routes to the model.
+	// +optional
+	// +kubebuilder:default=Gateway
+	Exposure Exposure `json:"exposure,omitempty"`
+
+	// adapters are LoRA adapters, loaded at each start and served under their own names.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=64
+	Adapters []Adapter `json:"adapters,omitempty"`
+
+	// apiKeySecretRef names the key that callers must send as a bearer token. Default: none.
+	// +optional
+	APIKeySecretRef *SecretKeyRef `json:"apiKeySecretRef,omitempty"`
+
+	// sleep says when and how deeply the model sleeps.
+	// +optional
+	// +kubebuilder:default={}
+	Sleep SleepSpec `json:"sleep,omitzero"`
+
+	// wake says how requests wait for the model.
+	// +optional
+	// +kubebuilder:default={}
+	Wake WakeSpec `json:"wake,omitzero"`
+
+	// autoscaling adds pods when no sleeper is left to wake. Use it or an HPA, not both.
+	// +optional
+	Autoscaling *AutoscalingSpec `json:"autoscaling,omitempty"`
+
+	// template is a pod template that Catnap builds on. The engine's container is named vllm,
+	// and is added if absent.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="self.?spec.?containers.orValue([]).all(c, c.name == 'vllm' || has(c.image))",message="a container has no image; if it is the engine's, name it vllm"
+	// +kubebuilder:validation:XValidation:rule="self.?spec.?containers.orValue([]).all(c, c.name != 'vllm' || !(has(c.command) || has(c.args)))",message="the vllm container's command and args belong in spec.command and spec.args"
+	// +kubebuilder:validation:XValidation:rule="self.?spec.?restartPolicy.orValue('Always') == 'Always'",message="restartPolicy must be Always; remove it"
+	Template *corev1.PodTemplateSpec `json:"template,omitempty"`
+}
+
+// Exposure says how a model is reached. With Gateway, it is through the gateway and the
+// model's Service. With ServiceOnly, it is through the Service alone, so the model cannot
+// scale to zero.
+//
+// +kubebuilder:validation:Enum=Gateway;ServiceOnly
+type Exposure string
+
+// The exposures.
+const (
+	ExposureGateway     Exposure = "Gateway"
+	ExposureServiceOnly Exposure = "ServiceOnly"
+)
+
+// Adapter is a LoRA adapter.
+type Adapter struct {
+	// name is what requests give as "model".
+	// +required
+	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^[^-\s=,][^\s=,]*$')`,message="must be a name with no leading dash and no space, comma or equals sign"
+	Name string `json:"name"`
+
+	// path is a Hugging Face id, or a path inside the container.
+	// +required
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[^,]+$')",message="must be an id or a path with no comma, which vLLM cannot read"
+	Path string `json:"path"`
+}
+
+// SecretKeyRef names one entry of a Secret in the same namespace.
+type SecretKeyRef struct {
+	// name is the Secret's name.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	// key is the entry's key. White space around its value is ignored.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Key string `json:"key"`
+}
+
+// SleepMode says whether a model sleeps. Auto sleeps when idle. Awake never sleeps and never
+// scales to zero. Asleep sleeps now and refuses requests. Disabled runs vLLM without its sleep
+// mode, and scales to zero when idle.
+//
+// +kubebuilder:validation:Enum=Auto;Awake;Asleep;Disabled
+type SleepMode string
+
+// The sleep modes.
+const (
+	SleepAuto     SleepMode = "Auto"
+	SleepAwake    SleepMode = "Awake"
+	SleepAsleep   SleepMode = "Asleep"
+	SleepDisabled SleepMode = "Disabled"
+)
+
+// SleepSpec says when and how deeply a model sleeps.
+type SleepSpec struct {
+	// mode says whether the model sleeps.
+	// +optional
+	// +kubebuilder:default=Auto
+	Mode SleepMode `json:"mode,omitempty"`
+
+	// level 1 moves the weights to host RAM. Level 2 drops them, and reads them again on a wake.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Enum=1;2
+	Level int32 `json:"level,omitempty"`
+
+	// after is the time from the end of the last answer until the model sleeps.
+	// +optional
+	// +kubebuilder:default="5m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a time from 1s to 8760h in units of s, m or h, such as 90s, 5m or 48h"
+	After metav1.Duration `json:"after,omitzero"`
+
+	// scaleToZeroAfter is the time from the end of the last answer until the pods are removed.
+	// Default: never; but in mode Disabled, the same as after.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a time from 1s to 8760h in units of s, m or h, such as 90s, 5m or 48h"
+	ScaleToZeroAfter *metav1.Duration `json:"scaleToZeroAfter,omitempty"`
+
+	// minAwakeReplicas stay awake however idle the model is.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=128
+	MinAwakeReplicas int32 `json:"minAwakeReplicas,omitempty"`
+
+	// schedules raise minAwakeReplicas at set times. Where they overlap, the highest wins.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	Schedules []Schedule `json:"schedules,omitempty"`
+}
+
+// Schedule is a recurring window in which replicas stay awake.
+type Schedule struct {
+	// cron gives the window's start: minute, hour, day of month, month and day of week.
+	// +required
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'(?i)^ *(([*]|[0-5]?\d(-[0-5]?\d)?)(/\d+)?,?\b|[*])+ +(([*]|([01]?\d|2[0-3])(-([01]?\d|2[0-3]))?)(/\d+)?,?\b|[*])+ +[-\d*?,/]+ +[-\da-z*,/]+ +[-\da-z*?,/]+ *$')`,message=`must be five cron fields (minute 0-59, hour 0-23, day of month, month, day of week), such as "0 8 * * 1-5"`
+	Cron string `json:"cron"`
+
+	// duration is the window's length in elapsed time, whatever the clocks do meanwhile.
+	// +required
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a time from 1s to 8760h in units of s, m or h, such as 90s, 5m or 48h"
+	Duration metav1.Duration `json:"duration"`
+
+	// timeZone is the IANA zone that cron is read in.
+	// +optional
+	// +kubebuilder:default=UTC
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[A-Za-z]') && self != 'Local' && timestamp(0).getHours(self) >= 0",message="must be an IANA time zone, such as Europe/Paris"
+	TimeZone string `json:"timeZone,omitempty"`
+
+	// minAwakeReplicas stay awake during the window, as far as the model can have that many.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=128
+	MinAwakeReplicas int32 `json:"minAwakeReplicas,omitempty"`
+}
+
+// WakeCheck says which wakes are checked. Auto checks each wake from level 2, and an engine's
+// first wake from level 1.
+//
+// +kubebuilder:validation:Enum=Auto;Always;Never
+type WakeCheck string
+
+// The wake checks.
+const (
+	CheckAuto   WakeCheck = "Auto"
+	CheckAlways WakeCheck = "Always"
+	CheckNever  WakeCheck = "Never"
+)
+
+// WakeSpec says how requests wait for a model.
+type WakeSpec struct {
+	// timeout is the longest that a request is held.
+	// +optional
+	// +kubebuilder:default="10m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a time from 1s to 8760h in units of s, m or h, such as 90s, 5m or 48h"
+	Timeout metav1.Duration `json:"timeout,omitzero"`
+
+	// maxHeld is the most requests that each pod, and each gateway, holds for this model.
+	// +optional
+	// +kubebuilder:default=1024
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65536
+	MaxHeld int32 `json:"maxHeld,omitempty"`
+
+	// keepAliveInterval gives a held stream its status 200 early, and an SSE comment this
+	// often, so that a load balancer does not take it for idle. Default: off.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a time from 1s to 8760h in units of s, m or h, such as 90s, 5m or 48h"
+	KeepAliveInterval *metav1.Duration `json:"keepAliveInterval,omitempty"`
+
+	// check says after which wakes a short answer is compared with one from before the sleep.
+	// +optional
+	// +kubebuilder:default=Auto
+	Check WakeCheck `json:"check,omitempty"`
+}
+
+// AutoscalingSpec says how many pods a busy model gets.
+type AutoscalingSpec struct {
+	// maxReplicas is the most pods that the model gets.
+	// +required
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=128
+	MaxReplicas int32 `json:"maxReplicas"`
+
+	// targetConcurrency is the number of requests, running or held, that one replica should have.
+	// +optional
+	// +kubebuilder:default=16
+	// +kubebuilder:validation:Minimum=1
+	TargetConcurrency int32 `json:"targetConcurrency,omitempty"`
+}

@@ -1,0 +1,310 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Phase sums up a model or a replica in a word. Programs should read conditions instead.
+//
+// +kubebuilder:validation:Enum=Pending;Starting;Awake;Sleeping;Waking;ScaledToZero;Failed
+type Phase string
+
+// The phases.
+const (
+	PhasePending      Phase = "Pending"
+	PhaseStarting     Phase = "Starting"
+	PhaseAwake        Phase = "Awake"
+	PhaseSleeping     Phase = "Sleeping"
+	PhaseWaking       Phase = "Waking"
+	PhaseScaledToZero Phase = "ScaledToZero"
+	PhaseFailed       Phase = "Failed"
+)
+
+// ModelDeploymentStatus says what was observed and measured. A figure that was not measured is
+// absent. Counts outlive pods and operators.
+type ModelDeploymentStatus struct {
+	// observedGeneration is the generation of the spec that this status answers.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// phase sums up the model in a word.
+	// +optional
+	Phase Phase `json:"phase,omitempty"`
+
+	// conditions follow the kstatus convention. Ready stays true while the model sleeps.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// url is the base URL for an OpenAI client.
+	// +optional
+	URL string `json:"url,omitempty"`
+
+	// serviceName names the model's Service. It is the model's own name where Kubernetes allows that.
+	// +optional
+	ServiceName string `json:"serviceName,omitempty"`
+
+	// servedNames are the names, adapters included, that reach this model at url.
+	// +optional
+	// +listType=atomic
+	ServedNames []string `json:"servedNames,omitempty"`
+
+	// gatewayPort is the port of the gateway's pods that the Service uses while no pod is ready.
+	// +optional
+	GatewayPort int32 `json:"gatewayPort,omitempty"`
+
+	// selector selects the model's pods.
+	// +optional
+	Selector string `json:"selector,omitempty"`
+
+	// replicas is the number of replicas that have, or are getting, a pod.
+	// +optional
+	Replicas int32 `json:"replicas"`
+
+	// awakeReplicas is the number of replicas that answer without a wake.
+	// +optional
+	AwakeReplicas int32 `json:"awakeReplicas"`
+
+	// vllmVersion is what the engine that started last says of itself.
+	// +optional
+	VLLMVersion string `json:"vllmVersion,omitempty"`
+
+	// coldStart is the time that this engine took from its launch until it was healthy.
+	// +optional
+	ColdStart *metav1.Duration `json:"coldStart,omitempty"`
+
+	// memory is that of one replica: the last to sleep or, before any sleep, the last to start.
+	// +optional
+	Memory *MemoryStatus `json:"memory,omitempty"`
+
+	// sleepingSince is when the last awake replica fell asleep. It is absent unless all sleep.
+	// +optional
+	SleepingSince *metav1.Time `json:"sleepingSince,omitempty"`
+
+	// sleep totals the finished sleeps of all replicas.
+	// +optional
+	Sleep *SleepStatus `json:"sleep,omitempty"`
+
+	// wake times the engine's wake calls, with the reload after level 2.
+	// +optional
+	Wake *WakeStatus `json:"wake,omitempty"`
+
+	// callerWait times what the first caller of each wake waited in the pod, with queueing and the check.
+	// +optional
+	CallerWait *CallerWaitStatus `json:"callerWait,omitempty"`
+
+	// serving holds vLLM's own means since the running engines started. Wake checks count as requests.
+	// +optional
+	Serving *ServingStatus `json:"serving,omitempty"`
+
+	// wakeFailures are the recent failed wakes by sleep level. A change that replaces the pods clears them.
+	// +optional
+	// +listType=map
+	// +listMapKey=level
+	WakeFailures []WakeFailure `json:"wakeFailures,omitempty"`
+
+	// revision identifies the part of the spec that pods are made from.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+
+	// replicaStatuses has an entry for each pod.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	ReplicaStatuses []ReplicaStatus `json:"replicaStatuses,omitempty"`
+
+	// lastHandledSleepRequest is the last value of catnap.dev/sleep-requested-at that was acted on.
+	// +optional
+	LastHandledSleepRequest string `json:"lastHandledSleepRequest,omitempty"`
+
+	// lastHandledWakeRequest is the last value of catnap.dev/wake-requested-at that was acted on.
+	// +optional
+	LastHandledWakeRequest string `json:"lastHandledWakeRequest,omitempty"`
+}
+
+// MemorySource says how GPU memory was measured. NVMLProcess counts the engine's own processes.
+// NVMLDevice reads the whole devices before and after a sleep, so neighbours can distort it.
+// EngineLog takes vLLM's log, which also speaks of whole devices, to 0.01 GiB.
+//
+// +kubebuilder:validation:Enum=NVMLProcess;NVMLDevice;EngineLog
+type MemorySource string
+
+// The memory sources, best first.
+const (
+	SourceNVMLProcess MemorySource = "NVMLProcess"
+	SourceNVMLDevice  MemorySource = "NVMLDevice"
+	SourceEngineLog   MemorySource = "EngineLog"
+)
+
+// MemoryStatus is a replica's memory, summed over its GPUs and rounded to MiB.
+type MemoryStatus struct {
+	// gpu is the GPU's product name.
+	// +optional
+	GPU string `json:"gpu,omitempty"`
+
+	// source says how awake, sleeping and freed were measured.
+	// +optional
+	Source MemorySource `json:"source,omitempty"`
+
+	// total is the size of the GPUs.
+	// +optional
+	Total *resource.Quantity `json:"total,omitempty"`
+
+	// awake is what was in use just before the sleep or, before any sleep, after the start.
+	// +optional
+	Awake *resource.Quantity `json:"awake,omitempty"`
+
+	// sleeping is what was in use just after the sleep.
+	// +optional
+	Sleeping *resource.Quantity `json:"sleeping,omitempty"`
+
+	// freed is awake less sleeping.
+	// +optional
+	Freed *resource.Quantity `json:"freed,omitempty"`
+
+	// freedPercent is freed as a share of awake, to one decimal.
+	// +optional
+	FreedPercent string `json:"freedPercent,omitempty"`
+
+	// weights is the size of the weights, from vLLM's log.
+	// +optional
+	Weights *resource.Quantity `json:"weights,omitempty"`
+
+	// hostRAM is the resident memory of the engine's processes, summed.
+	// +optional
+	HostRAM *resource.Quantity `json:"hostRAM,omitempty"`
+
+	// measuredAt is when these figures were taken.
+	// +required
+	MeasuredAt metav1.Time `json:"measuredAt"`
+}
+
+// SleepStatus totals finished sleeps.
+type SleepStatus struct {
+	// count is the number of sleeps that have ended.
+	// +required
+	Count int64 `json:"count"`
+
+	// total is their summed length.
+	// +required
+	Total metav1.Duration `json:"total"`
+}
+
+// WakeStatus times the wakes that succeeded. The statistics are those of recent.
+type WakeStatus struct {
+	// count is the number of wakes ever.
+	// +required
+	Count int64 `json:"count"`
+
+	// last is the latest wake.
+	// +required
+	Last metav1.Duration `json:"last"`
+
+	// min is the fastest.
+	// +required
+	Min metav1.Duration `json:"min"`
+
+	// mean is the arithmetic mean.
+	// +required
+	Mean metav1.Duration `json:"mean"`
+
+	// p50 is the median.
+	// +required
+	P50 metav1.Duration `json:"p50"`
+
+	// p95 is the 95th percentile, linearly interpolated.
+	// +required
+	P95 metav1.Duration `json:"p95"`
+
+	// max is the slowest.
+	// +required
+	Max metav1.Duration `json:"max"`
+
+	// stdev is the sample standard deviation, which takes two wakes.
+	// +optional
+	Stdev *metav1.Duration `json:"stdev,omitempty"`
+
+	// recent are the last 20 wakes, oldest first.
+	// +required
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	Recent []metav1.Duration `json:"recent"`
+}
+
+// CallerWaitStatus times callers' waits.
+type CallerWaitStatus struct {
+	// count is the number of wakes that had a caller waiting.
+	// +required
+	Count int64 `json:"count"`
+
+	// last is the latest wait.
+	// +required
+	Last metav1.Duration `json:"last"`
+
+	// max is the longest wait ever.
+	// +required
+	Max metav1.Duration `json:"max"`
+}
+
+// ServingStatus holds figures from vLLM's metrics.
+type ServingStatus struct {
+	// requests is the number of requests behind meanTTFT.
+	// +required
+	Requests int64 `json:"requests"`
+
+	// meanTTFT is the mean time to the first token.
+	// +optional
+	MeanTTFT *metav1.Duration `json:"meanTTFT,omitempty"`
+
+	// meanE2E is the mean time to the last token.
+	// +optional
+	MeanE2E *metav1.Duration `json:"meanE2E,omitempty"`
+}
+
+// WakeFailure counts the failed wakes from one level. At two, the level is no longer used.
+type WakeFailure struct {
+	// level is the sleep level.
+	// +required
+	Level int32 `json:"level"`
+
+	// count is the number of failures. Ten good wakes in a row clear a single one.
+	// +required
+	Count int32 `json:"count"`
+
+	// goodWakesSince is the number of wakes from this level that have succeeded since.
+	// +optional
+	GoodWakesSince int32 `json:"goodWakesSince,omitempty"`
+
+	// message says why the last one failed.
+	// +required
+	Message string `json:"message"`
+}
+
+// ReplicaStatus is the state of one pod.
+type ReplicaStatus struct {
+	// pod is the pod's name.
+	// +required
+	Pod string `json:"pod"`
+
+	// phase sums up the replica in a word.
+	// +required
+	Phase Phase `json:"phase"`
+
+	// message says what the replica waits for, or why it fails.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// engineRestarts counts the engine's restarts inside the running container.
+	// +optional
+	EngineRestarts int32 `json:"engineRestarts,omitempty"`
+
+	// freed is the GPU memory that this replica's sleep frees right now.
+	// +optional
+	Freed *resource.Quantity `json:"freed,omitempty"`
+
+	// cursor marks how much of the pod's history is counted above, so that nothing counts twice.
+	// +optional
+	Cursor string `json:"cursor,omitempty"`
+}

@@ -1,0 +1,51 @@
+// Package apikey checks callers' keys against salted digests, so that only the operator ever
+// reads a key from its Secret.
+package apikey
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"strings"
+	"unicode"
+)
+
+// Digest is a salt, a colon, and the SHA-256 of both and a key. The empty one opens to nobody.
+type Digest string
+
+// New digests a key as a Secret holds it, less the byte-order mark and line ending that
+// editors and echo add. The salt must be unique and have no colon.
+func New(salt string, stored []byte) (Digest, error) {
+	key := bytes.TrimSpace(bytes.TrimPrefix(stored, []byte("\ufeff")))
+	if len(key) == 0 {
+		return "", errors.New("is empty")
+	}
+	if bytes.ContainsFunc(key, unicode.IsControl) {
+		return "", errors.New("must be one line of UTF-8 text")
+	}
+	return digest(salt, string(key)), nil
+}
+
+func digest(salt, key string) Digest {
+	sum := sha256.Sum256([]byte(salt + ":" + key))
+	return Digest(salt + ":" + hex.EncodeToString(sum[:]))
+}
+
+// Admits reports whether a request carries the key as its bearer token.
+func (d Digest) Admits(header http.Header) bool {
+	salt, _, _ := strings.Cut(string(d), ":")
+	key := Bearer(header)
+	return key != "" && subtle.ConstantTimeCompare([]byte(digest(salt, key)), []byte(d)) == 1
+}
+
+// Bearer returns a request's bearer token, if it has one.
+func Bearer(header http.Header) string {
+	scheme, token, _ := strings.Cut(header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}

@@ -1,0 +1,89 @@
+// Package control is the protocol between the operator and its pods. The operator dials each
+// supervisor and gateway, and keeps a WebSocket open. The pod sends its whole state whenever
+// that changes, so no message depends on an earlier one, and the operator sends Commands.
+//
+// Supervisors outlive operator upgrades. Within a version, fields and enumerated values may
+// be added and are ignored by those who do not know them; none is removed or redefined.
+package control
+
+import (
+	"crypto/ed25519"
+	"time"
+
+	"catnap.dev/catnap/internal/apikey"
+)
+
+const (
+	// Version is offered as the WebSocket subprotocol.
+	Version = "v1.control.catnap.dev"
+
+	// Port is the control port of every Catnap pod.
+	Port = 9750
+	// ServingPort is the port of a model's pod, of its Service and of a gateway's pod.
+	ServingPort = 8000
+
+	// PathStream is the WebSocket, and the only route on the control port that needs a token.
+	PathStream = "/control"
+	// PathLive answers while the program runs.
+	PathLive = "/healthz"
+	// PathReady answers while the pod should get requests.
+	PathReady = "/readyz"
+
+	maxMessageBytes = 1 << 20
+)
+
+// Command is a message from the operator. It sets one field.
+type Command struct {
+	Settings *Settings `json:"settings,omitempty"`
+	Sleep    *Sleep    `json:"sleep,omitempty"`
+	Wake     *Wake     `json:"wake,omitempty"`
+}
+
+// Sleep asks for a sleep.
+type Sleep struct {
+	Level int `json:"level"`
+	// IfIdleFor makes the supervisor look at its own clock first, since the operator's view lags.
+	// At 0 it stops admitting requests, and sleeps once the running ones have ended.
+	IfIdleFor time.Duration `json:"ifIdleFor,omitempty"`
+	// Request identifies a sleep by hand, which happens once however often it is sent.
+	Request string `json:"request,omitempty"`
+}
+
+// Wake asks for a wake ahead of demand, and calls off a drain.
+type Wake struct {
+	// Request identifies a wake by hand.
+	Request string `json:"request,omitempty"`
+}
+
+// Settings are what a supervisor can change without a restart. They reach it as a mounted
+// file, which needs no operator, and over the stream, which is quicker.
+type Settings struct {
+	// Serial rises with each change, so the later of the two copies wins.
+	Serial int64 `json:"serial"`
+	// OperatorKeys verify the operator's tokens.
+	OperatorKeys []ed25519.PublicKey `json:"operatorKeys"`
+	// APIKey is nil for an open model, and empty while the model's key cannot be read.
+	APIKey *apikey.Digest `json:"apiKey,omitempty"`
+	// StayAsleep refuses requests.
+	StayAsleep        bool          `json:"stayAsleep,omitempty"`
+	HoldTimeout       time.Duration `json:"holdTimeout"`
+	MaxHeld           int           `json:"maxHeld"`
+	KeepAliveInterval time.Duration `json:"keepAliveInterval,omitempty"`
+	Check             Check         `json:"check"`
+}
+
+// Check says which wakes are checked.
+type Check string
+
+// The checks, as the API defines them.
+const (
+	CheckAuto   Check = "Auto"
+	CheckAlways Check = "Always"
+	CheckNever  Check = "Never"
+)
+
+// GatewayReport is a gateway's state.
+type GatewayReport struct {
+	// Held counts the requests that wait for a pod, by "namespace/name" of the model.
+	Held map[string]int `json:"held,omitempty"`
+}

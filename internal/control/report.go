@@ -1,0 +1,144 @@
+package control
+
+import "time"
+
+// State is where an engine is in its life.
+type State string
+
+// The states.
+const (
+	Starting State = "Starting"
+	Awake    State = "Awake"
+	// Draining lasts from the closing of the gate until the sleep call returns.
+	Draining State = "Draining"
+	Sleeping State = "Sleeping"
+	Waking   State = "Waking"
+	// Failed means that starts keep failing. The supervisor still tries.
+	Failed State = "Failed"
+)
+
+// Report is a supervisor's state. Decisions use its durations, which need no shared clock.
+type Report struct {
+	// ID is new for each supervisor process.
+	ID             string `json:"id"`
+	SettingsSerial int64  `json:"settingsSerial"`
+
+	State    State         `json:"state"`
+	Since    time.Time     `json:"since"`
+	StateFor time.Duration `json:"stateFor"`
+
+	// Requests are running or held. While there are any, IdleFor is 0.
+	Requests int           `json:"requests"`
+	IdleFor  time.Duration `json:"idleFor"`
+
+	Restarts int `json:"restarts,omitempty"`
+	// Failure says why the last engine ended, until the next one serves.
+	Failure string `json:"failure,omitempty"`
+	// Engine is nil while no engine serves, as each start is measured afresh.
+	Engine *Engine `json:"engine,omitempty"`
+
+	HandledSleep string `json:"handledSleep,omitempty"`
+	HandledWake  string `json:"handledWake,omitempty"`
+
+	// Journal holds the latest entries, oldest first.
+	Journal []Entry `json:"journal,omitempty"`
+}
+
+// Engine is what is known of one run of vLLM.
+type Engine struct {
+	Version   string        `json:"version,omitempty"`
+	ReadyAt   time.Time     `json:"readyAt"`
+	ColdStart time.Duration `json:"coldStart"`
+	Memory    Memory        `json:"memory"`
+	TTFT      Latency       `json:"ttft,omitzero"`
+	E2E       Latency       `json:"e2e,omitzero"`
+
+	// HostRAMShortfall rules out level 1.
+	HostRAMShortfall *Shortfall `json:"hostRAMShortfall,omitempty"`
+	// GPUShortfall holds up a wake.
+	GPUShortfall *Shortfall `json:"gpuShortfall,omitempty"`
+	// Unchecked says why wakes cannot be checked.
+	Unchecked string `json:"unchecked,omitempty"`
+}
+
+// Latency sums up a number of requests.
+type Latency struct {
+	Count int64         `json:"count"`
+	Total time.Duration `json:"total"`
+}
+
+// Shortfall is a lack of memory, in bytes.
+type Shortfall struct {
+	Needed    int64 `json:"needed"`
+	Available int64 `json:"available"`
+}
+
+// Source says how GPU memory was measured.
+type Source string
+
+// The sources, as the API defines them.
+const (
+	SourceNVMLProcess Source = "NVMLProcess"
+	SourceNVMLDevice  Source = "NVMLDevice"
+	SourceEngineLog   Source = "EngineLog"
+)
+
+// Memory is in bytes, summed over the pod's GPUs. What is unknown is nil.
+type Memory struct {
+	MeasuredAt time.Time `json:"measuredAt"`
+	GPU        string    `json:"gpu,omitempty"`
+	Source     Source    `json:"source,omitempty"`
+	Total      *int64    `json:"total,omitempty"`
+	Awake      *int64    `json:"awake,omitempty"`
+	Sleeping   *int64    `json:"sleeping,omitempty"`
+	Weights    *int64    `json:"weights,omitempty"`
+	HostRAM    *int64    `json:"hostRAM,omitempty"`
+}
+
+// Freed returns what the last sleep freed, or nil.
+func (m Memory) Freed() *int64 {
+	if m.Awake == nil || m.Sleeping == nil {
+		return nil
+	}
+	return new(max(*m.Awake-*m.Sleeping, 0))
+}
+
+// EntryKind says what happened.
+type EntryKind string
+
+// The kinds of entry.
+const (
+	Started EntryKind = "Started"
+	Slept   EntryKind = "Slept"
+	Woke    EntryKind = "Woke"
+	// SleepFailed and WakeFailed end the engine, and count against their level.
+	SleepFailed  EntryKind = "SleepFailed"
+	WakeFailed   EntryKind = "WakeFailed"
+	EngineFailed EntryKind = "EngineFailed"
+	Stopped      EntryKind = "Stopped"
+)
+
+// Entry is something that happened once, which the operator counts once.
+type Entry struct {
+	// Seq counts from 1 within a Report.ID.
+	Seq   int64     `json:"seq"`
+	Kind  EntryKind `json:"kind"`
+	Level int       `json:"level,omitempty"`
+	// Took is the length of the start, the sleep call or the wake calls.
+	Took time.Duration `json:"took,omitempty"`
+	// SleptFor is set on the entry that ends a sleep.
+	SleptFor time.Duration `json:"sleptFor,omitempty"`
+	// CallerWait is how long the first caller of a wake was held.
+	CallerWait time.Duration `json:"callerWait,omitempty"`
+	Memory     *Memory       `json:"memory,omitempty"`
+	Message    string        `json:"message,omitempty"`
+}
+
+// Aged returns the report as it stands a while after it was made.
+func (r Report) Aged(by time.Duration) Report {
+	r.StateFor += by
+	if r.Requests == 0 {
+		r.IdleFor += by
+	}
+	return r
+}

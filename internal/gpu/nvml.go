@@ -1,0 +1,138 @@
+// Package gpu reads GPU memory through NVML.
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/NVIDIA/go-nvml/pkg/dl"
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+)
+
+const libraryName = "libnvidia-ml.so.1"
+
+// Device is one reading of one GPU.
+type Device struct {
+	UUID string
+	Name string
+	// Memory is nil where the driver has none to report, as with unified memory or MIG.
+	Memory *Memory
+	// Processes maps process ids to bytes. Old drivers give the host's ids, which match none of ours.
+	Processes map[int]int64
+}
+
+// Memory is a whole device's memory in bytes.
+type Memory struct {
+	Total, Used, Free int64
+}
+
+// NVML is the driver's library. A nil one has no devices.
+type NVML struct {
+	library nvml.Interface
+	// Calling a function that the library lacks kills the process, so each is looked up first.
+	symbols *dl.DynamicLibrary
+}
+
+// Open loads the driver's library, for the life of the process.
+func Open() (*NVML, error) {
+	n := &NVML{library: nvml.New(), symbols: dl.New(libraryName, dl.RTLD_LAZY|dl.RTLD_GLOBAL)}
+	if err := n.symbols.Open(); err != nil {
+		return nil, err
+	}
+	for _, name := range []string{"nvmlInit", "nvmlDeviceGetCount", "nvmlDeviceGetHandleByIndex"} {
+		if !n.has(name, name+"_v2") {
+			return nil, fmt.Errorf("%s lacks %s", libraryName, name)
+		}
+	}
+	if result := n.library.Init(); result != nvml.SUCCESS {
+		if n.has("nvmlErrorString") {
+			return nil, errors.New(result.Error())
+		}
+		return nil, fmt.Errorf("NVML error %d", int32(result))
+	}
+	return n, nil
+}
+
+// Devices reads every GPU that this container can see. What cannot be read is left out.
+func (n *NVML) Devices() []Device {
+	return n.read(func(handle nvml.Device, device *Device) {
+		if n.has("nvmlDeviceGetName") {
+			device.Name, _ = handle.GetName()
+		}
+		device.Processes = n.processes(handle)
+	})
+}
+
+// Totals is Devices without names and processes, which is quick enough for a caller to wait on.
+func (n *NVML) Totals() []Device {
+	return n.read(func(nvml.Device, *Device) {})
+}
+
+func (n *NVML) read(more func(nvml.Device, *Device)) []Device {
+	if n == nil {
+		return nil
+	}
+	count, result := n.library.DeviceGetCount()
+	if result != nvml.SUCCESS {
+		return nil
+	}
+	devices := make([]Device, 0, count)
+	for index := range count {
+		handle, result := n.library.DeviceGetHandleByIndex(index)
+		if result != nvml.SUCCESS {
+			continue
+		}
+		device := Device{UUID: n.identify(handle, index), Memory: n.memory(handle)}
+		more(handle, &device)
+		devices = append(devices, device)
+	}
+	return devices
+}
+
+func (n *NVML) identify(handle nvml.Device, index int) string {
+	if n.has("nvmlDeviceGetUUID") {
+		if uuid, result := handle.GetUUID(); result == nvml.SUCCESS {
+			return uuid
+		}
+	}
+	return fmt.Sprintf("index-%d", index)
+}
+
+// memory prefers the second version, which like nvidia-smi leaves out what the driver reserves.
+func (n *NVML) memory(handle nvml.Device) *Memory {
+	if n.has("nvmlDeviceGetMemoryInfo_v2") {
+		if info, result := handle.GetMemoryInfo_v2(); result == nvml.SUCCESS && info.Total > 0 {
+			return &Memory{Total: int64(info.Total), Used: int64(info.Used), Free: int64(info.Free)}
+		}
+	}
+	if n.has("nvmlDeviceGetMemoryInfo") {
+		if info, result := handle.GetMemoryInfo(); result == nvml.SUCCESS && info.Total > 0 {
+			return &Memory{Total: int64(info.Total), Used: int64(info.Used), Free: int64(info.Free)}
+		}
+	}
+	return nil
+}
+
+func (n *NVML) processes(handle nvml.Device) map[int]int64 {
+	const name = "nvmlDeviceGetComputeRunningProcesses"
+	if !n.has(name, name+"_v2", name+"_v3") {
+		return nil
+	}
+	infos, result := handle.GetComputeRunningProcesses()
+	if result != nvml.SUCCESS {
+		return nil
+	}
+	processes := make(map[int]int64, len(infos))
+	for _, info := range infos {
+		// NVML says "not available" with all bits set, and some drivers with 0.
+		if bytes := int64(info.UsedGpuMemory); bytes > 0 {
+			processes[int(info.Pid)] += bytes
+		}
+	}
+	return processes
+}
+
+func (n *NVML) has(anyOf ...string) bool {
+	return slices.ContainsFunc(anyOf, func(name string) bool { return n.symbols.Lookup(name) == nil })
+}

@@ -1,0 +1,94 @@
+// Package proc makes this process the keeper of all processes below it.
+package proc
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// Reaper collects every child that ends, orphans included, as a container's first process must.
+// Nothing else in the program may start or wait for a process.
+type Reaper struct {
+	mu       sync.Mutex
+	children map[int]*Child
+}
+
+// Child is a process that a Reaper started.
+type Child struct {
+	process *os.Process
+	ended   chan struct{}
+	status  unix.WaitStatus
+}
+
+// NewReaper starts reaping, for the life of the process.
+func NewReaper() (*Reaper, error) {
+	// With a shared process namespace we are not process 1, and orphans would escape.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("becoming a subreaper: %w", err)
+	}
+	r := &Reaper{children: map[int]*Child{}}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, unix.SIGCHLD)
+	go func() {
+		for range signals {
+			r.reap()
+		}
+	}()
+	return r, nil
+}
+
+// Start runs a program found on PATH.
+func (r *Reaper) Start(argv, env []string, stdout, stderr *os.File) (*Child, error) {
+	path, err := exec.LookPath(argv[0])
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	process, err := os.StartProcess(path, argv, &os.ProcAttr{Env: env, Files: []*os.File{os.Stdin, stdout, stderr}})
+	if err != nil {
+		return nil, err
+	}
+	child := &Child{process: process, ended: make(chan struct{})}
+	r.children[process.Pid] = child
+	return child, nil
+}
+
+func (r *Reaper) reap() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
+		if err != nil || pid <= 0 {
+			return
+		}
+		if child, ok := r.children[pid]; ok {
+			delete(r.children, pid)
+			child.status = status
+			close(child.ended)
+		}
+	}
+}
+
+// Ended is closed once the process has ended.
+func (c *Child) Ended() <-chan struct{} { return c.ended }
+
+// Terminate asks the process to end.
+func (c *Child) Terminate() {
+	_ = c.process.Signal(unix.SIGTERM) // It fails only if the process is gone.
+}
+
+// Outcome waits for the process and says how it ended, as in "exited with status 1".
+func (c *Child) Outcome() string {
+	<-c.ended
+	if c.status.Signaled() {
+		return "was killed by " + unix.SignalName(c.status.Signal())
+	}
+	return fmt.Sprintf("exited with status %d", c.status.ExitStatus())
+}

@@ -1,0 +1,152 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"catnap.dev/catnap/internal/units"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+// A body this small is not charged until its model is known, so that no flood of uploads
+// keeps ordinary requests from being read.
+const smallBody = 64 << 10
+
+// Door reads requests under a process's limits.
+type Door struct {
+	limits Limits
+	budget *budget
+}
+
+// NewDoor returns a door with its own budget.
+func NewDoor(limits Limits) *Door {
+	return &Door{limits: limits, budget: newBudget(limits.MaxHeldBytes)}
+}
+
+// Route matches a request against the fixed list of routes.
+func Route(w http.ResponseWriter, method, path string) (vllm.Route, *Error) {
+	route := vllm.LookupRoute(path)
+	switch {
+	case route.Kind == vllm.Unknown:
+		return route, RouteNotFound(path, "Catnap forwards only vLLM's inference routes.")
+	case route.Kind == vllm.ReplicaBound:
+		return route, replicaBound("This route")
+	case method != vllm.RouteMethod:
+		w.Header().Set("Allow", vllm.RouteMethod)
+		return route, newError(http.StatusMethodNotAllowed, "method_not_allowed", 0, "%s takes %s.", route.Path, vllm.RouteMethod)
+	}
+	return route, nil
+}
+
+// Receive reads a whole request, and charges it to an account meanwhile. Having the body in
+// hand is what lets a request be held, and sent again. The caller must close the Exchange.
+func (d *Door) Receive(w http.ResponseWriter, r *http.Request, route vllm.Route, account string) (*Exchange, *Error) {
+	x := d.Begin(w, r, route)
+	err := x.readBody(account)
+	if err == nil {
+		err = x.readFields()
+	}
+	if err != nil {
+		x.Close()
+		return nil, err
+	}
+	return x, nil
+}
+
+// Begin starts an exchange that forwards no body.
+func (d *Door) Begin(w http.ResponseWriter, r *http.Request, route vllm.Route) *Exchange {
+	return &Exchange{Route: route, door: d, w: w, r: r, controller: *http.NewResponseController(w)}
+}
+
+func (x *Exchange) readFields() *Error {
+	var err error
+	if x.Fields, err = vllm.ReadFields(x.Route, x.r.Header.Get("Content-Type"), *x.body); err != nil {
+		return InvalidRequest(err.Error())
+	}
+	if x.Fields.Background {
+		return replicaBound(`"background": true`)
+	}
+	return nil
+}
+
+func (x *Exchange) readBody(account string) *Error {
+	limits := x.door.limits
+	if x.r.ContentLength > limits.MaxBodyBytes {
+		return bodyTooLarge(limits)
+	}
+	began := time.Now()
+	earned := 0
+	for {
+		if x.body == nil || len(*x.body) == cap(*x.body) {
+			if err := x.grow(account); err != nil {
+				return err
+			}
+		}
+		body := *x.body
+		n, err := x.r.Body.Read(body[len(body):cap(body)])
+		*x.body = body[:len(body)+n]
+		switch {
+		case int64(len(*x.body)) > limits.MaxBodyBytes:
+			return bodyTooLarge(limits)
+		case errors.Is(err, io.EOF) || int64(len(*x.body)) == x.r.ContentLength && err == nil:
+			_ = x.controller.SetReadDeadline(time.Time{}) // It fails only on a closed connection.
+			return nil
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return newError(http.StatusRequestTimeout, "request_too_slow", 0,
+				"The body came too slowly: the limit is %s, and 1s more for each %d KiB (--send-timeout).", limits.SendTimeout, sendRate>>10)
+		case err != nil:
+			return InvalidRequest("its body ended too soon")
+		}
+		if seconds := len(*x.body) / sendRate; seconds > earned {
+			earned = seconds
+			_ = x.controller.SetReadDeadline(began.Add(limits.SendTimeout + time.Duration(earned)*time.Second))
+		}
+	}
+}
+
+// grow makes room for more of the body. A large one gets its room as it arrives, so that
+// merely announcing a length takes little from others.
+func (x *Exchange) grow(account string) *Error {
+	var body []byte
+	if x.body != nil {
+		body = *x.body
+	}
+	size := min(max(2*int64(len(body)), 1<<largestShift), x.r.ContentLength)
+	if x.r.ContentLength < 0 {
+		// One byte past the limit tells a body that is too large from one that just fits.
+		size = min(max(2*int64(len(body)), 4<<10), x.door.limits.MaxBodyBytes+1)
+	}
+	if size > smallBody {
+		if err := x.setCharge(charge{account, min(size, x.door.limits.MaxBodyBytes)}); err != nil {
+			return err
+		}
+	}
+	larger := getBuffer(int(size))
+	*larger = append(*larger, body...)
+	if x.body != nil {
+		putBuffer(x.body)
+	}
+	x.body = larger
+	return nil
+}
+
+// ChargeTo moves the body's bytes to a model's account.
+func (x *Exchange) ChargeTo(account string) *Error {
+	return x.setCharge(charge{account, int64(len(*x.body))})
+}
+
+func (x *Exchange) setCharge(next charge) *Error {
+	if x.door.budget.replace(&x.charge, next) {
+		return nil
+	}
+	return newError(http.StatusTooManyRequests, "too_many_held_bytes", retrySoon,
+		"Requests like this one already fill their share of the %s that may be held in memory (--max-held-bytes).", units.Bytes(x.door.limits.MaxHeldBytes))
+}
+
+func bodyTooLarge(limits Limits) *Error {
+	return newError(http.StatusRequestEntityTooLarge, "request_too_large", 0,
+		"The body is larger than the limit of %s (--max-body-bytes).", units.Bytes(limits.MaxBodyBytes))
+}

@@ -1,0 +1,146 @@
+// Package proxy is the request path that the gateway and the supervisor share: it reads a
+// request under limits, holds it, forwards it, and never lets a cut answer look whole.
+package proxy
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"catnap.dev/catnap/internal/units"
+)
+
+// headerDeclined marks an error whose request never reached the engine, and that another
+// replica might serve.
+const headerDeclined = "Catnap-Declined"
+
+const (
+	retrySoon  = time.Second
+	retryLater = 10 * time.Second
+	maxEchoed  = 256
+)
+
+// Error is an answer in OpenAI's shape, given in place of the engine's.
+type Error struct {
+	Status  int
+	Code    string
+	Message string
+	// RetryAfter is 0 where retrying does not help.
+	RetryAfter time.Duration
+	// Declined lets the gateway try another replica.
+	Declined bool
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Write answers with the error.
+func (e *Error) Write(w http.ResponseWriter) {
+	header := w.Header()
+	header.Set("Content-Type", "application/json")
+	header.Set("X-Content-Type-Options", "nosniff")
+	if e.RetryAfter > 0 {
+		header.Set("Retry-After", strconv.Itoa(int(e.RetryAfter/time.Second)))
+	}
+	if e.Declined {
+		header.Set(headerDeclined, "true")
+	}
+	if e.Status == http.StatusUnauthorized {
+		header.Set("WWW-Authenticate", "Bearer")
+	}
+	w.WriteHeader(e.Status)
+	_, _ = w.Write(e.json()) // The caller may have left.
+}
+
+func (e *Error) json() []byte {
+	kind := "invalid_request_error"
+	switch {
+	case e.Status == http.StatusTooManyRequests:
+		kind = "rate_limit_error"
+	case e.Status >= http.StatusInternalServerError:
+		kind = "server_error"
+	}
+	body, _ := json.Marshal(map[string]any{ // Strings always encode.
+		"error": map[string]any{"message": e.Message, "type": kind, "param": nil, "code": e.Code},
+	})
+	return body
+}
+
+func newError(status int, code string, retryAfter time.Duration, format string, args ...any) *Error {
+	return &Error{Status: status, Code: code, RetryAfter: retryAfter, Message: fmt.Sprintf(format, args...)}
+}
+
+// InvalidRequest refuses a request that cannot be read or routed.
+func InvalidRequest(cause string) *Error {
+	return newError(http.StatusBadRequest, "invalid_request", 0, "The request cannot be served: %s.", cause)
+}
+
+// RouteNotFound refuses a path that is not on the list.
+func RouteNotFound(path, hint string) *Error {
+	return newError(http.StatusNotFound, "route_not_found", 0, "There is no route %q. %s", units.Clip(path, maxEchoed), hint)
+}
+
+// ModelNotFound refuses a name that is not served.
+func ModelNotFound(name string) *Error {
+	return newError(http.StatusNotFound, "model_not_found", 0, "The model %q does not exist here; GET /v1/models lists those that do.", units.Clip(name, maxEchoed))
+}
+
+// Unauthorized refuses a caller without the model's key.
+func Unauthorized() *Error {
+	return newError(http.StatusUnauthorized, "invalid_api_key", 0, "The model's API key is missing or wrong; send it as \"Authorization: Bearer KEY\".")
+}
+
+// KeyUnavailable refuses everyone while a model's key cannot be read.
+func KeyUnavailable() *Error {
+	return newError(http.StatusServiceUnavailable, "api_key_unavailable", retryLater, "The Secret that spec.apiKeySecretRef names has not been read, so no key can be checked.")
+}
+
+// KeptAsleep refuses a request to a model that may not wake.
+func KeptAsleep() *Error {
+	return newError(http.StatusServiceUnavailable, "model_asleep", 0, "The model does not wake, because its spec.sleep.mode is Asleep.")
+}
+
+// Stopped refuses a request to a model that may have no pod.
+func Stopped() *Error {
+	return newError(http.StatusServiceUnavailable, "model_stopped", 0, "The model is stopped, because its spec.replicas is 0.")
+}
+
+// ModelFailed refuses a request that waiting would not help.
+func ModelFailed(cause string) *Error {
+	return newError(http.StatusServiceUnavailable, "model_failed", retryLater, "The model is failing: %s", cause)
+}
+
+// PodStopping refuses a request that would outlast its pod.
+func PodStopping() *Error {
+	return newError(http.StatusServiceUnavailable, "pod_stopping", retrySoon, "The model's pod is stopping.")
+}
+
+// Unavailable refuses a request that needs a running engine, and is not worth holding.
+func Unavailable(cause string) *Error {
+	return newError(http.StatusServiceUnavailable, "engine_unavailable", retryLater, "The engine is not running: %s.", cause)
+}
+
+// TooManyHeld refuses a request past the limit on held requests.
+func TooManyHeld(limit int) *Error {
+	return newError(http.StatusTooManyRequests, "too_many_held_requests", retrySoon, "%d requests already wait for this model, which is its spec.wake.maxHeld.", limit)
+}
+
+// HoldTimeout ends a request that was held for as long as it may be.
+func HoldTimeout(limit time.Duration, cause string) *Error {
+	return newError(http.StatusServiceUnavailable, "wake_timeout", retryLater, "The model was not ready within its spec.wake.timeout of %s: %s.", limit, cause)
+}
+
+// Decline returns the error marked so that the gateway tries another replica.
+func (e Error) Decline() *Error {
+	e.Declined = true
+	return &e
+}
+
+func connectionLost(peer string, cause error) *Error {
+	return newError(http.StatusBadGateway, "connection_lost", retrySoon, "The connection to %s broke before its answer was complete: %v.", peer, cause)
+}
+
+func replicaBound(what string) *Error {
+	return newError(http.StatusNotImplemented, "not_supported", 0, "%s is not supported: it depends on one replica's memory, which does not outlast a restart or a scale-down.", what)
+}

@@ -1,0 +1,134 @@
+package proxy
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"catnap.dev/catnap/internal/vllm"
+)
+
+// headerHeld tells a supervisor how many milliseconds the gateway has held a request, so that
+// the two share one timeout.
+const headerHeld = "Catnap-Held-Ms"
+
+// ErrHoldTimeout means that a request has been held for as long as it may be.
+var ErrHoldTimeout = errors.New("held for too long")
+
+// Exchange is one request and its answer.
+type Exchange struct {
+	Route  vllm.Route
+	Fields vllm.Fields
+
+	door       *Door
+	w          http.ResponseWriter
+	r          *http.Request
+	controller http.ResponseController
+	body       *[]byte
+	charge     charge
+
+	heldSince     time.Time
+	nextComment   time.Time
+	writeDeadline time.Time
+	// committed means that status 200 went out early, so an error must be an event.
+	committed bool
+}
+
+// Patience says how a request is held.
+type Patience struct {
+	Timeout time.Duration
+	// KeepAlive is the interval between comments on a stream; 0 sends none.
+	KeepAlive time.Duration
+}
+
+// Hold waits until ready yields. It returns ErrHoldTimeout, or another error if the caller has
+// left. All the holds of one exchange share the timeout.
+func (x *Exchange) Hold(ready <-chan struct{}, patience Patience) error {
+	if x.heldSince.IsZero() {
+		before, _ := strconv.ParseUint(x.r.Header.Get(headerHeld), 10, 32) // Absent is 0.
+		x.heldSince = time.Now().Add(-time.Duration(before) * time.Millisecond)
+		x.nextComment = x.heldSince.Add(patience.KeepAlive)
+	}
+	timeout := time.NewTimer(time.Until(x.heldSince.Add(patience.Timeout)))
+	defer timeout.Stop()
+	for {
+		var comment <-chan time.Time
+		if x.Fields.Stream && patience.KeepAlive > 0 {
+			comment = time.After(time.Until(x.nextComment))
+		}
+		select {
+		case <-ready:
+			return nil
+		case <-timeout.C:
+			return ErrHoldTimeout
+		case <-x.r.Context().Done():
+			return x.r.Context().Err()
+		case <-comment:
+			x.nextComment = time.Now().Add(patience.KeepAlive)
+			if err := x.comment(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// Pause waits out a ReleaseDelay, unless the caller leaves.
+func (x *Exchange) Pause(delay time.Duration) {
+	if delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-x.r.Context().Done():
+		}
+	}
+}
+
+func (x *Exchange) comment() error {
+	if !x.committed {
+		x.committed = true
+		x.w.Header().Set("Content-Type", eventStream+"; charset=utf-8")
+		markUnbuffered(x.w.Header())
+	}
+	return x.send([]byte(": waiting for the model\n\n"), true)
+}
+
+// Fail ends the exchange with an error.
+func (x *Exchange) Fail(err *Error) {
+	if x.committed {
+		x.sendErrorEvent(err.json())
+	} else {
+		err.Write(x.w)
+	}
+}
+
+func (x *Exchange) sendErrorEvent(body []byte) {
+	event := "data: " + string(body) + "\n\n"
+	if x.Route.Path == vllm.PathMessages {
+		event = "event: error\n" + event
+	}
+	_ = x.send([]byte(event), true) // The caller may have left.
+}
+
+func (x *Exchange) send(data []byte, flush bool) error {
+	// Moving a deadline costs more than reading the clock, so it moves in steps.
+	stall := x.door.limits.StallTimeout
+	if now := time.Now(); x.writeDeadline.Sub(now) < stall {
+		x.writeDeadline = now.Add(stall + stall/16)
+		_ = x.controller.SetWriteDeadline(x.writeDeadline) // On a closed connection the write fails too.
+	}
+	if _, err := x.w.Write(data); err != nil || !flush {
+		return err
+	}
+	return x.controller.Flush()
+}
+
+// Close gives back the body's memory. It may be called again.
+func (x *Exchange) Close() {
+	if x.body != nil {
+		putBuffer(x.body)
+		x.body = nil
+	}
+	if x.charge.bytes > 0 {
+		x.door.budget.replace(&x.charge, charge{})
+	}
+}

@@ -1,0 +1,131 @@
+package proxy
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const dialTimeout = 3 * time.Second
+
+// Upstream is a pool of HTTP/1.1 connections to one server.
+//
+// It stands in for http.Transport, which cannot say whether a failed request left this
+// process, and so whether it may be sent again. It also spares two goroutines a connection.
+type Upstream struct {
+	name, network, address string
+	idleTimeout            time.Duration
+
+	mu sync.Mutex
+	// idle is ordered by age, oldest first.
+	idle     []*conn
+	sweeping bool
+}
+
+type conn struct {
+	net.Conn
+	raw       syscall.RawConn
+	reader    *bufio.Reader
+	idleSince time.Time
+}
+
+// NewUpstream returns a pool that empties itself when unused. The name appears in errors.
+// idleTimeout must be shorter than the server's own.
+func NewUpstream(name, network, address string, idleTimeout time.Duration) *Upstream {
+	return &Upstream{name: name, network: network, address: address, idleTimeout: idleTimeout}
+}
+
+// Address returns the server's address.
+func (u *Upstream) Address() string { return u.address }
+
+func (u *Upstream) get(ctx context.Context) (c *conn, reused bool, err error) {
+	for c := u.pop(); c != nil; c = u.pop() {
+		if c.usable(u.idleTimeout) {
+			return c, true, nil
+		}
+		c.discard()
+	}
+	c, err = u.dial(ctx)
+	return c, false, err
+}
+
+func (u *Upstream) dial(ctx context.Context) (*conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	for {
+		socket, err := dialer.DialContext(ctx, u.network, u.address)
+		// A Unix socket whose listen queue is full says so, where TCP would wait.
+		if errors.Is(err, syscall.EAGAIN) && ctx.Err() == nil {
+			time.Sleep(5 * time.Millisecond)
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		raw, err := socket.(syscall.Conn).SyscallConn()
+		if err != nil {
+			return nil, errors.Join(err, socket.Close())
+		}
+		return &conn{Conn: socket, raw: raw, reader: bufio.NewReader(socket)}, nil
+	}
+}
+
+func (u *Upstream) pop() *conn {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	last := len(u.idle) - 1
+	if last < 0 {
+		return nil
+	}
+	c := u.idle[last]
+	u.idle = slices.Delete(u.idle, last, last+1)
+	return c
+}
+
+func (u *Upstream) put(c *conn) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	c.idleSince = time.Now()
+	u.idle = append(u.idle, c)
+	if !u.sweeping {
+		u.sweeping = true
+		time.AfterFunc(u.idleTimeout, u.sweep)
+	}
+}
+
+func (u *Upstream) sweep() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	expired := 0
+	for ; expired < len(u.idle) && time.Since(u.idle[expired].idleSince) >= u.idleTimeout; expired++ {
+		u.idle[expired].discard()
+	}
+	u.idle = slices.Delete(u.idle, 0, expired)
+	if u.sweeping = len(u.idle) > 0; u.sweeping {
+		time.AfterFunc(u.idleTimeout, u.sweep)
+	}
+}
+
+// usable asks the kernel whether the server has closed the connection. Learning that only
+// after sending would lose a request that no server ever saw.
+func (c *conn) usable(idleTimeout time.Duration) bool {
+	if time.Since(c.idleSince) >= idleTimeout || c.reader.Buffered() > 0 {
+		return false
+	}
+	var quiet bool
+	err := c.raw.Read(func(fd uintptr) bool {
+		var one [1]byte
+		_, err := syscall.Read(int(fd), one[:])
+		quiet = errors.Is(err, syscall.EAGAIN)
+		return true
+	})
+	return err == nil && quiet
+}
+
+func (c *conn) discard() {
+	_ = c.Close() // Nothing more is wanted of it.
+}

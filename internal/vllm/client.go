@@ -1,0 +1,172 @@
+package vllm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// IdleTimeout is how long a connection to vLLM may be kept idle. vLLM closes one after 5 s,
+// and a request sent at that moment is lost.
+const IdleTimeout = 2 * time.Second
+
+const maxReplyBytes = 16 << 20
+
+// Client calls the routes that manage one engine.
+type Client struct {
+	http *http.Client
+}
+
+// NewClient returns a client of the engine on a Unix socket.
+func NewClient(socket string) *Client {
+	return &Client{http: &http.Client{Transport: &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		},
+		IdleConnTimeout:    IdleTimeout,
+		DisableCompression: true,
+	}}}
+}
+
+// ReplyError is an error that the engine answered with.
+type ReplyError struct {
+	Call    string
+	Status  int
+	Message string
+}
+
+func (e *ReplyError) Error() string {
+	return fmt.Sprintf("%s answered %d: %s", e.Call, e.Status, cmp.Or(e.Message, http.StatusText(e.Status)))
+}
+
+// Health returns nil if the engine lives. It says nothing of sleep.
+func (c *Client) Health(ctx context.Context) error {
+	_, err := c.call(ctx, http.MethodGet, PathHealth, nil)
+	return err
+}
+
+// Version returns the engine's release.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	var reply struct{ Version string }
+	err := c.callJSON(ctx, http.MethodGet, PathVersion, nil, &reply)
+	return reply.Version, err
+}
+
+// Sleep puts the engine to sleep. No request may be running: older releases die of that.
+func (c *Client) Sleep(ctx context.Context, level int) error {
+	if _, err := c.call(ctx, http.MethodPost, "/sleep?level="+strconv.Itoa(level), nil); err != nil {
+		return err
+	}
+	// The call answers 200 even if it killed the engine.
+	var reply struct {
+		IsSleeping bool `json:"is_sleeping"`
+	}
+	if err := c.callJSON(ctx, http.MethodGet, "/is_sleeping", nil, &reply); err != nil {
+		return err
+	}
+	if !reply.IsSleeping {
+		return errors.New("the engine accepted /sleep but says that it is awake")
+	}
+	return nil
+}
+
+// Wake undoes a sleep at level. After an error the engine is in no known state.
+func (c *Client) Wake(ctx context.Context, level int) error {
+	if level == 1 {
+		return c.finishWake(ctx, "/wake_up")
+	}
+	// Level 2 only makes room for the weights. The KV cache comes last, since waking it
+	// resumes the scheduler, and the reload needs the room meanwhile.
+	if _, err := c.call(ctx, http.MethodPost, "/wake_up?tags=weights", nil); err != nil {
+		return err
+	}
+	if _, err := c.call(ctx, http.MethodPost, "/collective_rpc", map[string]string{"method": "reload_weights"}); err != nil {
+		return err
+	}
+	if err := c.finishWake(ctx, "/wake_up?tags=kv_cache"); err != nil {
+		return err
+	}
+	_, err := c.call(ctx, http.MethodPost, "/reset_prefix_cache", nil)
+	return err
+}
+
+func (c *Client) finishWake(ctx context.Context, target string) error {
+	body, err := c.call(ctx, http.MethodPost, target, nil)
+	if err != nil {
+		return err
+	}
+	// Older releases answer with no body.
+	var reply struct{ Status string }
+	if json.Unmarshal(body, &reply) == nil && reply.Status == "sleeping" {
+		return fmt.Errorf("the engine accepted %s but says that it still sleeps", target)
+	}
+	return nil
+}
+
+func (c *Client) callJSON(ctx context.Context, method, target string, request, reply any) error {
+	body, err := c.call(ctx, method, target, request)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(body, reply); err != nil {
+		return fmt.Errorf("reading the answer to %s: %w", target, err)
+	}
+	return nil
+}
+
+func (c *Client) call(ctx context.Context, method, target string, request any) ([]byte, error) {
+	var payload []byte
+	if request != nil {
+		var err error
+		if payload, err = json.Marshal(request); err != nil {
+			return nil, err
+		}
+	}
+	req, err := http.NewRequestWithContext(ctx, method, "http://localhost"+target, bytes.NewReader(payload))
+	if err != nil {
+		return nil, err
+	}
+	if request != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	resp, err := c.http.Do(req)
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err // Its made-up URL would only confuse.
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", target, err)
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", target, err)
+	}
+	return body, replyError(target, resp.StatusCode, body)
+}
+
+// replyError also finds the errors that older releases send under status 200.
+func replyError(call string, status int, body []byte) error {
+	var reply struct {
+		Error *struct {
+			Message string
+			Code    int
+		}
+	}
+	if json.Unmarshal(body, &reply) == nil && reply.Error != nil {
+		return &ReplyError{Call: call, Status: max(status, reply.Error.Code), Message: reply.Error.Message}
+	}
+	if status != http.StatusOK {
+		return &ReplyError{Call: call, Status: status, Message: strings.TrimSpace(string(body))}
+	}
+	return nil
+}

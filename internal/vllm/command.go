@@ -1,0 +1,73 @@
+// Package vllm holds all that Catnap knows of vLLM: its command line, routes, wire format,
+// log and defects.
+package vllm
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// DefaultImage holds the release that the tests run against.
+const DefaultImage = "vllm/vllm-openai:v0.35.0"
+
+// Adapter is a LoRA adapter.
+type Adapter struct {
+	Name string
+	Path string
+}
+
+// Launch describes how to start one engine.
+type Launch struct {
+	// Command is the user's command, model and flags.
+	Command   []string
+	Socket    string
+	SleepMode bool
+	Names     []string
+	Adapters  []Adapter
+}
+
+// Argv returns the command line. Catnap's flags come last, where they override any that a
+// config file or an abbreviation slipped in.
+func (l Launch) Argv() []string {
+	argv := append(slices.Clone(l.Command), "--uds", l.Socket)
+	if l.SleepMode {
+		argv = append(argv, "--enable-sleep-mode")
+	}
+	argv = append(append(argv, "--served-model-name"), l.Names...)
+	if len(l.Adapters) > 0 {
+		argv = append(argv, "--enable-lora", "--lora-modules")
+		for _, adapter := range l.Adapters {
+			argv = append(argv, adapter.Name+"="+adapter.Path)
+		}
+	}
+	return argv
+}
+
+// Environ returns the engine's environment, given the container's.
+func (l Launch) Environ(inherited []string) ([]string, error) {
+	const devMode = "VLLM_SERVER_DEV_MODE="
+	env := make([]string, 0, len(inherited)+1)
+	for _, entry := range inherited {
+		// Dropping the key would open a model that its owner believes closed.
+		if key, ok := strings.CutPrefix(entry, "VLLM_API_KEY="); ok && key != "" {
+			return nil, errors.New("VLLM_API_KEY is set, but Catnap checks the key itself; remove it and use spec.apiKeySecretRef")
+		}
+		if !strings.HasPrefix(entry, devMode) {
+			env = append(env, entry)
+		}
+	}
+	if l.SleepMode {
+		env = append(env, devMode+"1")
+	}
+	return env, nil
+}
+
+// AllNames returns the model's names, then its adapters'.
+func (l Launch) AllNames() []string {
+	names := slices.Clone(l.Names)
+	for _, adapter := range l.Adapters {
+		names = append(names, adapter.Name)
+	}
+	return names
+}

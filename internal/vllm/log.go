@@ -1,0 +1,93 @@
+package vllm
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var (
+	colourCode  = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	weightsLine = regexp.MustCompile(`(?:Model loading|Loading model weights) took (\d{1,6}(?:\.\d+)?) ?Gi?B`)
+	freedLine   = regexp.MustCompile(`Sleep mode freed (\d{1,6}(?:\.\d+)?) GiB memory, (\d{1,6}(?:\.\d+)?) GiB memory is still in use`)
+	// A Python exception, pydantic's account of one, or argparse's complaint.
+	errorLine = regexp.MustCompile(`(?:^|\s)((?:[\w.]*(?:Error|Exception): |Value error, |error: ).*\S)`)
+	// These only point at an error that was logged earlier.
+	wrapperError = regexp.MustCompile(`initialization failed|EngineDeadError|validation errors? for`)
+	deviceError  = regexp.MustCompile(`CUDA|OutOfMemory|NCCL|HIP error`)
+)
+
+// Log gathers what one run of an engine says only in its log.
+type Log struct {
+	// WeightBytes is summed over the Workers that have loaded the model.
+	WeightBytes int64
+	Workers     int
+	// Sleep is summed over the workers that have reported since it was last cleared.
+	Sleep SleepLog
+
+	cause, deviceCause, lastLine string
+}
+
+// SleepLog holds vLLM's readings of whole devices around a sleep.
+type SleepLog struct {
+	Workers    int
+	FreedBytes int64
+	InUseBytes int64
+}
+
+// ReadStartupLine takes a line from before the engine served.
+func (l *Log) ReadStartupLine(line string) {
+	if line = strings.TrimSpace(colourCode.ReplaceAllString(line, "")); line == "" {
+		return
+	}
+	l.lastLine = line
+	if match := weightsLine.FindStringSubmatch(line); match != nil {
+		l.WeightBytes += gibibytes(match[1])
+		l.Workers++
+	} else if cause := errorIn(line); cause != "" && (l.cause == "" || !wrapperError.MatchString(cause)) {
+		l.cause = cause
+	}
+}
+
+// ReadServingLine takes a later line. There is one for each request, so it looks before it parses.
+func (l *Log) ReadServingLine(line string) {
+	if strings.Contains(line, "Sleep mode freed") {
+		if match := freedLine.FindStringSubmatch(line); match != nil {
+			l.Sleep.Workers++
+			l.Sleep.FreedBytes += gibibytes(match[1])
+			l.Sleep.InUseBytes += gibibytes(match[2])
+		}
+	} else if strings.Contains(line, "Error: ") && strings.Contains(line, "ERROR") {
+		if cause := errorIn(colourCode.ReplaceAllString(line, "")); deviceError.MatchString(cause) {
+			l.deviceCause = cause
+		}
+	}
+}
+
+// StartupError returns the line that best says why a start failed.
+func (l *Log) StartupError() string {
+	if l.cause != "" {
+		return l.cause
+	}
+	return l.lastLine
+}
+
+// DeviceError returns the last GPU error while serving. Other errors from that time are not
+// kept, since they can quote a prompt.
+func (l *Log) DeviceError() string { return l.deviceCause }
+
+func errorIn(line string) string {
+	match := errorLine.FindStringSubmatchIndex(line)
+	if match == nil {
+		return ""
+	}
+	if prefix := line[:match[2]]; strings.Contains(prefix, "WARNING") || strings.Contains(prefix, "INFO") {
+		return ""
+	}
+	return line[match[2]:match[3]]
+}
+
+func gibibytes(number string) int64 {
+	value, _ := strconv.ParseFloat(number, 64) // The patterns match only numbers.
+	return int64(value * (1 << 30))
+}

@@ -1,0 +1,66 @@
+package vllm
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+)
+
+// Metrics are the engine's own figures, summed over its data-parallel engines. With
+// --disable-log-stats they are all zero.
+type Metrics struct {
+	// Unfinished is the number of requests running or waiting. It can be stale.
+	Unfinished int
+	TTFT, E2E  Latency
+}
+
+// Latency is a histogram's count and sum.
+type Latency struct {
+	Count   int64
+	Seconds float64
+}
+
+// Metrics scrapes the engine.
+func (c *Client) Metrics(ctx context.Context) (Metrics, error) {
+	body, err := c.call(ctx, http.MethodGet, PathMetrics, nil)
+	if err != nil {
+		return Metrics{}, err
+	}
+	return parseMetrics(body)
+}
+
+func parseMetrics(text []byte) (Metrics, error) {
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
+	if err != nil {
+		return Metrics{}, fmt.Errorf("reading the engine's metrics: %w", err)
+	}
+	return Metrics{
+		Unfinished: int(total(families["vllm:num_requests_running"]) + total(families["vllm:num_requests_waiting"])),
+		TTFT:       latency(families, "vllm:time_to_first_token_seconds"),
+		E2E:        latency(families, "vllm:e2e_request_latency_seconds"),
+	}, nil
+}
+
+func total(family *dto.MetricFamily) (sum float64) {
+	for _, series := range family.GetMetric() {
+		sum += series.GetGauge().GetValue() + series.GetUntyped().GetValue()
+	}
+	return sum
+}
+
+func latency(families map[string]*dto.MetricFamily, name string) Latency {
+	// Without its TYPE line, a histogram parses as separate series.
+	count, seconds := total(families[name+"_count"]), total(families[name+"_sum"])
+	for _, series := range families[name].GetMetric() {
+		histogram := series.GetHistogram()
+		count += float64(histogram.GetSampleCount()) + histogram.GetSampleCountFloat()
+		seconds += histogram.GetSampleSum()
+	}
+	return Latency{Count: int64(count), Seconds: seconds}
+}
