@@ -4,10 +4,21 @@ package v1alpha1
 const (
 	// LabelModel holds the model's status.serviceName, which unlike its name always fits a label.
 	LabelModel = "catnap.dev/model"
+	// LabelModelUID tells a model's objects from those of an earlier model of the same name.
+	LabelModelUID = "catnap.dev/model-uid"
 	// LabelReplica holds the replica's number.
 	LabelReplica = "catnap.dev/replica"
 	// LabelTraffic is "true" on the pods that the Service and the gateway send requests to.
 	LabelTraffic = "catnap.dev/traffic"
+)
+
+// LabelRole is on every object that Catnap watches, so that it need not cache any other.
+const LabelRole = "catnap.dev/role"
+
+// The values of LabelRole.
+const (
+	RoleModel   = "model"
+	RoleGateway = "gateway"
 )
 
 // AnnotationRevision identifies the settings that a replica's pod was made from.

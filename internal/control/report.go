@@ -1,6 +1,11 @@
 package control
 
-import "time"
+import (
+	"fmt"
+	"time"
+
+	"catnap.dev/catnap/internal/units"
+)
 
 // State is where an engine is in its life.
 type State string
@@ -141,4 +146,24 @@ func (r Report) Aged(by time.Duration) Report {
 		r.IdleFor += by
 	}
 	return r
+}
+
+// Explain says what a request to this pod would be waiting for.
+func (r Report) Explain() string {
+	switch {
+	case r.State == Failed:
+		return r.Failure
+	case r.Failure != "":
+		return "the engine is restarting, because " + r.Failure
+	case r.State == Starting:
+		return "the engine is starting"
+	case r.Engine != nil && r.Engine.GPUShortfall != nil:
+		short := r.Engine.GPUShortfall
+		return fmt.Sprintf("waking needs %s of GPU memory, and %s is free", units.Bytes(short.Needed), units.Bytes(short.Available))
+	case r.State == Draining:
+		return "the engine is finishing its requests and falling asleep"
+	case r.State == Awake:
+		return "the engine has only just stopped or woken"
+	}
+	return "the engine is waking"
 }

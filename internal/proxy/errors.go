@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"catnap.dev/catnap/internal/apikey"
 	"catnap.dev/catnap/internal/units"
 )
 
@@ -91,9 +92,16 @@ func Unauthorized() *Error {
 	return newError(http.StatusUnauthorized, "invalid_api_key", 0, "The model's API key is missing or wrong; send it as \"Authorization: Bearer KEY\".")
 }
 
-// KeyUnavailable refuses everyone while a model's key cannot be read.
-func KeyUnavailable() *Error {
-	return newError(http.StatusServiceUnavailable, "api_key_unavailable", retryLater, "The Secret that spec.apiKeySecretRef names has not been read, so no key can be checked.")
+// Authorize checks a caller's key. A nil digest is an open model's, and an empty one is that of
+// a model whose key cannot be read.
+func Authorize(digest *apikey.Digest, header http.Header) *Error {
+	switch {
+	case digest == nil || digest.Admits(header):
+		return nil
+	case *digest == "":
+		return newError(http.StatusServiceUnavailable, "api_key_unavailable", retryLater, "The Secret that spec.apiKeySecretRef names has not been read, so no key can be checked.")
+	}
+	return Unauthorized()
 }
 
 // KeptAsleep refuses a request to a model that may not wake.
@@ -118,7 +126,7 @@ func PodStopping() *Error {
 
 // Unavailable refuses a request that needs a running engine, and is not worth holding.
 func Unavailable(cause string) *Error {
-	return newError(http.StatusServiceUnavailable, "engine_unavailable", retryLater, "The engine is not running: %s.", cause)
+	return newError(http.StatusServiceUnavailable, "engine_unavailable", retryLater, "The engine does not answer: %s.", cause)
 }
 
 // TooManyHeld refuses a request past the limit on held requests.

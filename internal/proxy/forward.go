@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -37,6 +38,12 @@ func (x *Exchange) Forward(upstream *Upstream) error {
 	return nil
 }
 
+// PeerIsGone tells, of an error from Forward, a server that no longer listens from a passing
+// trouble such as a lack of file descriptors.
+func PeerIsGone(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT)
+}
+
 func (x *Exchange) forwardOn(upstream *Upstream, c *conn) error {
 	// Closing the connection is how vLLM is told to abort a request.
 	stillOpen := context.AfterFunc(x.r.Context(), c.discard)
@@ -62,7 +69,8 @@ func (x *Exchange) forwardOn(upstream *Upstream, c *conn) error {
 		return readDeclined(resp)
 	}
 	x.Close()
-	reusable = x.relay(upstream.name, resp, c) && sendErr == nil && !resp.Close
+	// After an exception, vLLM closes the connection without saying so.
+	reusable = x.relay(upstream.name, resp, c) && sendErr == nil && !resp.Close && resp.StatusCode < http.StatusInternalServerError
 	return nil
 }
 

@@ -33,7 +33,8 @@ func NewClient(socket string) *Client {
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
 		},
-		IdleConnTimeout:    IdleTimeout,
+		// vLLM closes connections unannounced, and a new one costs next to nothing here.
+		DisableKeepAlives:  true,
 		DisableCompression: true,
 	}}}
 }

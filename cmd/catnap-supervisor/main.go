@@ -1,0 +1,81 @@
+// Command catnap-supervisor runs vLLM inside a model's pod.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+
+	"catnap.dev/catnap/internal/proxy"
+	"catnap.dev/catnap/internal/supervisor"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+func main() {
+	root := &cobra.Command{Use: "catnap-supervisor", Short: "Run vLLM inside a model's pod", SilenceUsage: true}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(installCommand(), runCommand())
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	err := root.ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		os.Exit(1)
+	}
+}
+
+func installCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "install FOLDER",
+		Short: "Copy this program into a folder",
+		Args:  cobra.ExactArgs(1),
+		RunE:  func(_ *cobra.Command, args []string) error { return supervisor.Install(args[0]) },
+	}
+}
+
+func runCommand() *cobra.Command {
+	config := supervisor.Config{Limits: proxy.DefaultLimits()}
+	var adapters []string
+	command := &cobra.Command{
+		Use:   "run [flags] -- COMMAND... MODEL [ARG...]",
+		Short: "Run the engine, and be its only door",
+		Args:  cobra.MinimumNArgs(2),
+		RunE: func(command *cobra.Command, args []string) error {
+			config.Launch.Command = args
+			for _, adapter := range adapters {
+				name, path, ok := strings.Cut(adapter, "=")
+				if !ok {
+					return fmt.Errorf("--adapter %q must be NAME=PATH", adapter)
+				}
+				config.Launch.Adapters = append(config.Launch.Adapters, vllm.Adapter{Name: name, Path: path})
+			}
+			if err := config.Limits.Validate(); err != nil {
+				return err
+			}
+			log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil)).WithName("catnap-supervisor")
+			return supervisor.Run(command.Context(), config, log)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&config.SettingsPath, "settings", "", "file with the operator's settings for this model")
+	flags.StringVar(&config.Launch.Socket, "socket", "", "Unix socket for the engine to listen on")
+	flags.StringVar(&config.PodUID, "pod-uid", "", "this pod's UID, which the operator's tokens must name")
+	flags.StringArrayVar(&config.Launch.Names, "served-name", nil, "a name that the model is served under")
+	flags.StringArrayVar(&adapters, "adapter", nil, "a LoRA adapter, as NAME=PATH")
+	flags.BoolVar(&config.Launch.SleepMode, "sleep-mode", true, "run the engine with sleep mode on")
+	flags.Int64Var(&config.MemoryLimit, "memory-limit", 0, "the container's memory limit in bytes; 0 is unknown")
+	flags.StringVar(&config.BindAddress, "bind-address", os.Getenv("CATNAP_BIND_ADDRESS"), "address to listen on; default: $CATNAP_BIND_ADDRESS, or all")
+	flags.DurationVar(&config.ShutdownDelay, "shutdown-delay", 3*time.Second, "time after SIGTERM in which new requests are still taken")
+	config.Limits.AddFlags(flags)
+	for _, name := range []string{"settings", "socket", "pod-uid", "served-name"} {
+		cobra.CheckErr(command.MarkFlagRequired(name))
+	}
+	return command
+}

@@ -1,0 +1,104 @@
+package gateway
+
+import (
+	"crypto/ed25519"
+	"sync"
+)
+
+// reporter tells the operator of demand.
+type reporter interface {
+	StateChanged()
+	LoadChanged()
+}
+
+// Catalog holds the routes. One goroutine sets them, and requests read them.
+type Catalog struct {
+	ports    *ports
+	reporter reporter
+
+	mu         sync.RWMutex
+	namespaces map[string]*namespace
+	keys       []ed25519.PublicKey
+}
+
+// A namespace is replaced whole, never changed. Its models live on from one to the next.
+type namespace struct {
+	byUID, byName map[string]*model
+	// account is charged for bodies whose model is not known yet.
+	account string
+}
+
+func newCatalog(ports *ports, reporter reporter) *Catalog {
+	return &Catalog{ports: ports, reporter: reporter, namespaces: map[string]*namespace{}}
+}
+
+// SetRoutes replaces the routes of one namespace.
+func (c *Catalog) SetRoutes(name string, routes []Route) {
+	previous := c.namespace(name)
+	next := &namespace{byUID: map[string]*model{}, byName: map[string]*model{}, account: name}
+	for _, route := range routes {
+		m := previous.byUID[route.UID]
+		if m == nil {
+			m = newModel(name+"/"+route.Name, c.reporter)
+		}
+		m.update(route)
+		next.byUID[route.UID] = m
+		for _, served := range route.Owned {
+			next.byName[served] = m
+		}
+	}
+
+	c.mu.Lock()
+	if c.namespaces[name] = next; len(routes) == 0 {
+		delete(c.namespaces, name)
+	}
+	c.mu.Unlock()
+
+	for uid, m := range previous.byUID {
+		if next.byUID[uid] == nil {
+			m.remove()
+			c.ports.assign(m, 0)
+		}
+	}
+	for _, route := range routes {
+		c.ports.assign(next.byUID[route.UID], route.Port)
+	}
+}
+
+// SetOperatorKeys replaces the keys that the operator's tokens are checked with.
+func (c *Catalog) SetOperatorKeys(keys []ed25519.PublicKey) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.keys = keys
+}
+
+var emptyNamespace = &namespace{}
+
+func (c *Catalog) namespace(name string) *namespace {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if found, ok := c.namespaces[name]; ok {
+		return found
+	}
+	return emptyNamespace
+}
+
+func (c *Catalog) operatorKeys() []ed25519.PublicKey {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.keys
+}
+
+func (c *Catalog) held() map[string]int {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	held := map[string]int{}
+	for _, namespace := range c.namespaces {
+		for _, m := range namespace.byUID {
+			if count := m.heldCount(); count > 0 {
+				held[m.key] = count
+			}
+		}
+	}
+	return held
+}

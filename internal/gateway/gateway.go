@@ -1,0 +1,105 @@
+// Package gateway routes requests by model name, and holds them while a model has no pod.
+// It learns all that it needs from watches, so it starts and serves without the operator, and
+// goes on serving without the API server.
+package gateway
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"net"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/proxy"
+)
+
+// Config is a gateway's flags.
+type Config struct {
+	PodUID      string
+	BindAddress string
+	// ShutdownDelay is how long new requests are still taken after SIGTERM, while the news
+	// spreads to load balancers.
+	ShutdownDelay time.Duration
+	Limits        proxy.Limits
+}
+
+// A Source keeps a catalog current until ctx ends. It calls synced once the catalog is whole.
+type Source func(ctx context.Context, catalog *Catalog, synced func()) error
+
+type gateway struct {
+	Config
+	door    *proxy.Door
+	catalog *Catalog
+
+	synced, stopping atomic.Bool
+}
+
+// Run serves until ctx ends, and then until its held and running requests have ended.
+func Run(ctx context.Context, config Config, source Source, log logr.Logger) error {
+	g := &gateway{Config: config, door: proxy.NewDoor(config.Limits)}
+	server := config.Limits.NewServer(g)
+	server.BaseContext = withListenersModel
+	operator := control.NewServer(config.PodUID, g)
+	controlServer := &http.Server{Handler: operator.Handler(), ReadHeaderTimeout: config.Limits.SendTimeout}
+	g.catalog = newCatalog(&ports{listen: g.listen, server: server, log: log}, operator)
+
+	serving, err := g.listen(control.ServingPort)
+	if err != nil {
+		return err
+	}
+	controlling, err := g.listen(control.Port)
+	if err != nil {
+		return errors.Join(err, serving.Close())
+	}
+
+	// Held requests need the watches and the operator, so those outlive ctx.
+	group, alive := errgroup.WithContext(context.WithoutCancel(ctx))
+	watching, stopWatching := context.WithCancel(alive)
+	defer stopWatching()
+	group.Go(func() error { return proxy.Serve(controlServer, controlling) })
+	group.Go(func() error {
+		return source(watching, g.catalog, func() {
+			// Callers wait in the listen queue until now, so that none is told that its model does not exist.
+			group.Go(func() error { return proxy.Serve(server, serving) })
+			g.synced.Store(true)
+			log.Info("Serving")
+		})
+	})
+	group.Go(func() error {
+		defer stopWatching()
+		select {
+		case <-ctx.Done():
+			log.Info("Stopping, once the requests in hand are answered")
+			g.stopping.Store(true)
+			time.Sleep(config.ShutdownDelay)
+		case <-alive.Done():
+		}
+		return errors.Join(server.Shutdown(alive), controlServer.Close())
+	})
+	return group.Wait()
+}
+
+func (g *gateway) listen(port int32) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(g.BindAddress, strconv.Itoa(int(port))))
+}
+
+// Report implements control.Pod.
+func (g *gateway) Report() control.GatewayReport {
+	return control.GatewayReport{Held: g.catalog.held()}
+}
+
+// Obey implements control.Pod. A gateway takes no commands.
+func (g *gateway) Obey(control.Command) {}
+
+// OperatorKeys implements control.Pod.
+func (g *gateway) OperatorKeys() []ed25519.PublicKey { return g.catalog.operatorKeys() }
+
+// Ready implements control.Pod.
+func (g *gateway) Ready() bool { return g.synced.Load() && !g.stopping.Load() }

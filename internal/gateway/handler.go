@@ -1,0 +1,183 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"catnap.dev/catnap/internal/proxy"
+	"catnap.dev/catnap/internal/units"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if g.stopping.Load() {
+		// Callers must be off their connections before the server closes them.
+		w.Header().Set("Connection", "close")
+	}
+	var err *proxy.Error
+	if m := listenersModel(r.Context()); m != nil {
+		err = g.serveModel(w, r, m)
+	} else {
+		err = g.serveNamespace(w, r)
+	}
+	if err != nil {
+		err.Write(w)
+	}
+}
+
+// serveNamespace answers /NAMESPACE/ROUTE.
+func (g *gateway) serveNamespace(w http.ResponseWriter, r *http.Request) *proxy.Error {
+	if isRead(r) && r.URL.Path == vllm.PathHealth {
+		return nil
+	}
+	name, _, found := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	namespace := g.catalog.namespace(name)
+	forgotNamespace := r.URL.Path == vllm.PathModels || vllm.LookupRoute(r.URL.Path).Kind != vllm.Unknown
+	if !found || forgotNamespace && namespace == emptyNamespace {
+		return proxy.RouteNotFound(r.URL.Path, "The gateway's URLs begin with the model's namespace, as in /default/v1/chat/completions.")
+	}
+	path := r.URL.Path[1+len(name):]
+	switch {
+	case isRead(r) && path == vllm.PathHealth:
+		return nil
+	case isRead(r) && path == vllm.PathModels:
+		return listNamespace(w, r, namespace)
+	}
+
+	route, err := proxy.Route(w, r.Method, path)
+	if err != nil {
+		return err
+	}
+	// Namespaces with no model share one account, so made-up names buy no more room.
+	x, err := g.door.Receive(w, r, route, namespace.account)
+	if err != nil {
+		return err
+	}
+	defer x.Close()
+	if x.Fields.Model == "" {
+		return proxy.InvalidRequest(`it has no "model", which the gateway routes by`)
+	}
+	// A large body takes long enough to arrive for the routes to have changed.
+	m := g.catalog.namespace(name).byName[x.Fields.Model]
+	if m == nil {
+		return proxy.ModelNotFound(x.Fields.Model)
+	}
+	if err := proxy.Authorize(m.route.Load().APIKey, r.Header); err != nil {
+		return err
+	}
+	return deliver(x, m)
+}
+
+// serveModel answers for a model's Service, as its pod would.
+func (g *gateway) serveModel(w http.ResponseWriter, r *http.Request, m *model) *proxy.Error {
+	known := m.route.Load()
+	switch path := r.URL.Path; {
+	case isRead(r) && path == vllm.PathHealth:
+		return cmp.Or(known.Refusal, known.Failure)
+	case isRead(r) && (path == vllm.PathMetrics || path == vllm.PathVersion):
+		return proxy.Unavailable(known.Awaiting)
+	}
+	if err := proxy.Authorize(known.APIKey, r.Header); err != nil {
+		return err
+	}
+	if isRead(r) && r.URL.Path == vllm.PathModels {
+		proxy.WriteModels(w, proxy.ListModels(known.Names, known.Bases, known.Created))
+		return nil
+	}
+
+	route, err := proxy.Route(w, r.Method, r.URL.Path)
+	if err != nil {
+		return err
+	}
+	x, err := g.door.Receive(w, r, route, m.key)
+	if err != nil {
+		return err
+	}
+	defer x.Close()
+	if name := x.Fields.Model; name != "" && !slices.Contains(known.Names, name) {
+		return proxy.ModelNotFound(name)
+	}
+	return deliver(x, m)
+}
+
+func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+// listNamespace lists the models that the caller may use.
+func listNamespace(w http.ResponseWriter, r *http.Request, namespace *namespace) *proxy.Error {
+	var listed []proxy.ListedModel
+	var refusal *proxy.Error
+	for _, m := range namespace.byUID {
+		route := m.route.Load()
+		if err := proxy.Authorize(route.APIKey, r.Header); err != nil {
+			refusal = err
+		} else {
+			listed = append(listed, proxy.ListModels(route.Owned, route.Bases, route.Created)...)
+		}
+	}
+	if len(listed) == 0 && refusal != nil {
+		return refusal
+	}
+	slices.SortFunc(listed, func(a, b proxy.ListedModel) int { return cmp.Compare(a.ID, b.ID) })
+	proxy.WriteModels(w, listed)
+	return nil
+}
+
+// deliver gets a request to one of a model's pods, and holds it while none takes it.
+func deliver(x *proxy.Exchange, m *model) *proxy.Error {
+	if err := x.ChargeTo(m.key); err != nil {
+		return err
+	}
+	var tried []*backend
+	var lastAttempt error
+	for held := false; ; {
+		step := m.advance(held, tried)
+		held = step.changed != nil
+		switch {
+		case step.refusal != nil:
+			x.Fail(step.refusal)
+			return nil
+		case held:
+			if !hold(x, m, step.changed, lastAttempt) {
+				return nil
+			}
+			tried = nil
+		default:
+			x.Pause(step.delay)
+			if lastAttempt = attempt(x, m, step.backend); lastAttempt == nil {
+				return nil
+			}
+			tried = append(tried, step.backend)
+		}
+	}
+}
+
+// hold reports whether the request is still to be served.
+func hold(x *proxy.Exchange, m *model, changed <-chan struct{}, lastAttempt error) bool {
+	patience := m.route.Load().Patience
+	err := x.Hold(changed, patience)
+	if err == nil {
+		return true
+	}
+	m.abandon()
+	if errors.Is(err, proxy.ErrHoldTimeout) {
+		route := m.route.Load()
+		cause := route.Awaiting
+		if lastAttempt != nil && len(route.Pods) > 0 {
+			cause = "its pod did not take the request: " + units.Clip(strings.TrimSuffix(lastAttempt.Error(), "."), 1024)
+		}
+		x.Fail(proxy.HoldTimeout(patience.Timeout, cause))
+	}
+	return false
+}
+
+func attempt(x *proxy.Exchange, m *model, b *backend) (err error) {
+	// Forward panics to cut a broken answer short.
+	defer func() {
+		_, declined := errors.AsType[*proxy.Error](err)
+		m.finish(b, err != nil && !declined)
+	}()
+	return x.Forward(b.upstream)
+}

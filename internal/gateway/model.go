@@ -1,0 +1,190 @@
+package gateway
+
+import (
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"catnap.dev/catnap/internal/proxy"
+)
+
+const (
+	podIdleTimeout = 90 * time.Second
+	// retryInterval is how soon pods that turned a request away are asked again.
+	retryInterval = 250 * time.Millisecond
+	// A pod that cannot be dialled stays ready until its probe or its node's lease runs out.
+	avoidFor = 2 * time.Second
+)
+
+// model is the gateway's traffic to one model.
+type model struct {
+	// key is "namespace/name".
+	key      string
+	reporter reporter
+	route    atomic.Pointer[Route]
+
+	mu       sync.Mutex
+	backends []*backend
+	held     int
+	released int
+	// changed is closed and replaced whenever held requests should look again.
+	changed      chan struct{}
+	retryPending bool
+}
+
+type backend struct {
+	upstream   *proxy.Upstream
+	inTraffic  bool
+	busy       int
+	avoidUntil time.Time
+}
+
+func newModel(key string, reporter reporter) *model {
+	return &model{key: key, reporter: reporter, changed: make(chan struct{})}
+}
+
+func (m *model) update(route Route) {
+	if reflect.DeepEqual(m.route.Load(), &route) {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	backends := make([]*backend, len(route.Pods))
+	for i, pod := range route.Pods {
+		if known := slices.IndexFunc(m.backends, func(b *backend) bool { return b.upstream.Address() == pod.Address }); known >= 0 {
+			backends[i] = m.backends[known]
+		} else {
+			backends[i] = &backend{upstream: proxy.NewUpstream("the model's pod", "tcp", pod.Address, podIdleTimeout)}
+		}
+		backends[i].inTraffic = pod.InTraffic
+	}
+	m.backends = backends
+	m.route.Store(&route)
+	m.broadcast()
+}
+
+// remove answers the held requests of a model that is gone.
+func (m *model) remove() {
+	route := *m.route.Load()
+	route.Refusal = proxy.ModelNotFound(route.Names[0])
+	m.update(route)
+}
+
+func (m *model) broadcast() {
+	close(m.changed)
+	m.changed = make(chan struct{})
+}
+
+// next is what a request should do: use a backend, give up, or wait for a change.
+type next struct {
+	backend *backend
+	// delay paces a request that was held.
+	delay   time.Duration
+	refusal *proxy.Error
+	changed <-chan struct{}
+}
+
+// advance moves a request on. If the result has changed set, the request counts as held until
+// it advances again or abandons. If it has a backend, the request must finish with that.
+func (m *model) advance(wasHeld bool, tried []*backend) next {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	route := m.route.Load()
+	var step next
+	if step.refusal = route.Refusal; step.refusal == nil {
+		step.backend = leastBusy(m.backends, tried)
+	}
+	switch {
+	case step.refusal != nil:
+	case step.backend != nil:
+		step.backend.busy++
+		if wasHeld {
+			step.delay = proxy.ReleaseDelay(m.released)
+			m.released++
+		}
+	case route.Failure != nil:
+		step.refusal = route.Failure
+	case !wasHeld && m.held >= route.MaxHeld:
+		step.refusal = proxy.TooManyHeld(route.MaxHeld)
+	default:
+		step.changed = m.changed
+		if len(tried) > 0 {
+			m.retrySoon()
+		}
+	}
+	if isHeld := step.changed != nil; isHeld && !wasHeld {
+		m.countHeld(+1)
+	} else if wasHeld && !isHeld {
+		m.countHeld(-1)
+	}
+	return step
+}
+
+func (m *model) abandon() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.countHeld(-1)
+}
+
+func (m *model) finish(b *backend, unreachable bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if b.busy--; unreachable {
+		b.avoidUntil = time.Now().Add(avoidFor)
+	}
+}
+
+func (m *model) countHeld(change int) {
+	if m.held += change; m.held == 0 {
+		m.released = 0
+	}
+	// The first request is what brings a pod, so it cannot wait for the next report.
+	if m.held == 1 && change > 0 {
+		m.reporter.StateChanged()
+	} else {
+		m.reporter.LoadChanged()
+	}
+}
+
+func (m *model) heldCount() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.held
+}
+
+func (m *model) retrySoon() {
+	if m.retryPending {
+		return
+	}
+	m.retryPending = true
+	time.AfterFunc(retryInterval, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.retryPending = false
+		m.broadcast()
+	})
+}
+
+// leastBusy picks among the pods in traffic. Failing that it takes the first of the others,
+// however busy, so that every gateway wakes the same sleeper.
+func leastBusy(backends, tried []*backend) *backend {
+	var best *backend
+	var bestRank int
+	for _, b := range backends {
+		if slices.Contains(tried, b) {
+			continue
+		}
+		rank := 0
+		if !b.avoidUntil.IsZero() && time.Now().Before(b.avoidUntil) {
+			rank = 2
+		} else if !b.inTraffic {
+			rank = 1
+		}
+		if best == nil || rank < bestRank || rank == 0 && b.busy < best.busy {
+			best, bestRank = b, rank
+		}
+	}
+	return best
+}

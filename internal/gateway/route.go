@@ -1,0 +1,119 @@
+package gateway
+
+import (
+	"cmp"
+	"net"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/apikey"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/policy"
+	"catnap.dev/catnap/internal/proxy"
+	"catnap.dev/catnap/internal/workload"
+)
+
+// Route is all that the gateway knows of one model.
+type Route struct {
+	UID, Name string
+	Created   int64
+	// Names are all that its pods answer to, of which Bases are not adapters. Owned are those
+	// that lead to it within its namespace.
+	Names, Bases, Owned []string
+	// Port is the gateway's port for this model alone, or 0.
+	Port   int32
+	APIKey *apikey.Digest
+
+	Patience proxy.Patience
+	MaxHeld  int
+	// Refusal turns every request away. Failure does so only while no pod takes them.
+	Refusal, Failure *proxy.Error
+	// Awaiting says what a held request waits for.
+	Awaiting string
+	// Pods are the ready ones, in order of replica.
+	Pods []Endpoint
+}
+
+// Endpoint is a ready pod.
+type Endpoint struct {
+	Address string
+	// InTraffic is false for a pod that sleeps, or is about to, while others serve.
+	InTraffic bool
+}
+
+// Routes describes the models of one namespace that the gateway routes to.
+func Routes(models []v1alpha1.ModelDeployment, pods []corev1.Pod, apiKeys map[string]apikey.Digest) []Route {
+	owners := policy.NameOwners(models)
+	endpoints := readyEndpoints(pods)
+	var routes []Route
+	for i := range models {
+		model := &models[i]
+		if !policy.Routed(model) {
+			continue
+		}
+		var digest *apikey.Digest
+		if model.Spec.APIKeySecretRef != nil {
+			digest = new(apiKeys[string(model.UID)])
+		}
+		settings := workload.Settings(&model.Spec, digest, nil)
+		route := Route{
+			UID: string(model.UID), Name: model.Name, Created: model.CreationTimestamp.Unix(),
+			Names: model.Spec.AllNames(), Bases: model.Spec.BaseNames(),
+			Owned: slices.DeleteFunc(model.Spec.AllNames(), func(name string) bool { return owners[name] != model }),
+			Port:  model.Status.GatewayPort, APIKey: digest,
+			Patience: proxy.Patience{Timeout: settings.HoldTimeout, KeepAlive: settings.KeepAliveInterval},
+			MaxHeld:  settings.MaxHeld,
+			Pods:     endpoints[string(model.UID)],
+		}
+		route.explain(model)
+		routes = append(routes, route)
+	}
+	return routes
+}
+
+func (r *Route) explain(model *v1alpha1.ModelDeployment) {
+	switch {
+	case model.Spec.KeptReplicas() == 0:
+		r.Refusal = proxy.Stopped()
+	case model.Spec.Sleep.Mode == v1alpha1.SleepAsleep:
+		r.Refusal = proxy.KeptAsleep()
+	}
+	r.Awaiting = "it has no ready pod"
+	// A status about an earlier spec may tell of a fault that has just been mended.
+	if model.Status.ObservedGeneration != model.Generation {
+		return
+	}
+	if stalled := meta.FindStatusCondition(model.Status.Conditions, v1alpha1.ConditionStalled); stalled != nil {
+		r.Failure = proxy.ModelFailed(stalled.Message)
+	}
+	if progress := meta.FindStatusCondition(model.Status.Conditions, v1alpha1.ConditionReconciling); progress != nil {
+		r.Awaiting = progress.Message
+	}
+}
+
+func readyEndpoints(pods []corev1.Pod) map[string][]Endpoint {
+	ready := make([]*corev1.Pod, 0, len(pods))
+	for i := range pods {
+		if workload.IsReady(&pods[i]) {
+			ready = append(ready, &pods[i])
+		}
+	}
+	slices.SortFunc(ready, func(a, b *corev1.Pod) int {
+		i, _ := workload.ReplicaIndex(a)
+		j, _ := workload.ReplicaIndex(b)
+		return cmp.Or(cmp.Compare(i, j), cmp.Compare(a.Name, b.Name))
+	})
+	byModel := map[string][]Endpoint{}
+	for _, pod := range ready {
+		uid := pod.Labels[v1alpha1.LabelModelUID]
+		byModel[uid] = append(byModel[uid], Endpoint{
+			Address:   net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(control.ServingPort)),
+			InTraffic: workload.InTraffic(pod),
+		})
+	}
+	return byModel
+}

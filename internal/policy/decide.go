@@ -1,0 +1,136 @@
+package policy
+
+import (
+	"slices"
+	"time"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
+)
+
+const (
+	// defaultConcurrency decides when a second sleeper is woken, for a model without autoscaling.
+	defaultConcurrency = 16
+	// A replica that is out of traffic sleeps once requests have stopped reaching it for this long.
+	retiredIdle = time.Second
+	// A command may be lost, or refused by a clock that is a little behind.
+	resendAfter = time.Second
+)
+
+// decision is the working state of one call to Decide.
+type decision struct {
+	Model
+	plan  Plan
+	after time.Duration
+	// running are the replicas that keep their pods.
+	running []Replica
+
+	// limit is the most pods allowed, and pinned the fewest awake.
+	limit, pinned int
+	// needed is the number of awake replicas that the requests of this moment call for, and
+	// lately the most that were called for within the last idle period. Both count pinned ones.
+	needed, lately int
+}
+
+// Decide says which pods a model should have, which of them get requests, and who sleeps or wakes.
+func Decide(m Model, now time.Time) Plan {
+	d := &decision{Model: m, after: m.Spec.Sleep.After.Duration, plan: Plan{Replicas: map[int]ReplicaPlan{}}}
+	if m.Spec.KeptReplicas() == 0 {
+		return Plan{SleepHandled: true, WakeHandled: true}
+	}
+	d.running = filter(m.Replicas, func(r Replica) bool { return !r.Parked })
+	d.weighDemand(now)
+	if d.belongsAtZero() {
+		d.plan.Replicas[m.Replicas[0].Index] = ReplicaPlan{Parked: true, Update: m.Replicas[0].Outdated}
+		d.plan.SleepHandled, d.plan.WakeHandled = true, true
+		return d.plan
+	}
+	d.removePods()
+	d.addPods()
+	d.updatePods()
+	d.routeTraffic(d.chooseAwake())
+	d.obeyHand()
+	return d.plan
+}
+
+func (d *decision) weighDemand(now time.Time) {
+	d.limit = d.Spec.KeptReplicas()
+	target := defaultConcurrency
+	if scaling := d.Spec.Autoscaling; scaling != nil {
+		d.limit, target = max(d.limit, int(scaling.MaxReplicas)), int(scaling.TargetConcurrency)
+	}
+	if d.Spec.Sleep.Mode == v1alpha1.SleepAsleep {
+		return
+	}
+
+	scheduled, change := ScheduledAwake(d.Spec.Sleep.Schedules, now)
+	d.recheckAfter(change)
+	d.pinned = min(max(int(d.Spec.Sleep.MinAwakeReplicas), scheduled), d.limit)
+	if d.Spec.Sleep.Mode == v1alpha1.SleepAwake {
+		d.pinned = max(d.pinned, d.Spec.KeptReplicas())
+	}
+
+	requests := d.HeldAtGateways
+	for _, r := range d.running {
+		requests += r.requests()
+	}
+	needed := min((requests+target-1)/target, d.limit)
+	history := d.Demand
+	if !history.begun {
+		// A new operator has no history, so it takes what it finds for needed until now.
+		history.current = len(filter(d.running, func(r Replica) bool { return r.is(control.Awake) || !r.Ready }))
+	}
+	d.plan.Demand = history.observe(needed, now)
+	lately, falls := d.plan.Demand.peak(d.after, now)
+	d.recheckAfter(falls)
+	d.needed, d.lately = max(needed, d.pinned), max(lately, d.pinned)
+}
+
+// idleAtLeast reports whether no replica has had a request for a while. A replica that cannot
+// say is not taken for idle.
+func (d *decision) idleAtLeast(replicas []Replica, period time.Duration) bool {
+	idle := period
+	for _, r := range replicas {
+		if r.Report == nil || r.requests() > 0 {
+			return false
+		}
+		idle = min(idle, r.idleFor())
+	}
+	return d.HeldAtGateways == 0 && d.reached(idle, period)
+}
+
+// reached reports whether a running clock has reached a mark, and if not, plans to look again then.
+func (d *decision) reached(elapsed, mark time.Duration) bool {
+	d.recheckAfter(mark - elapsed)
+	return elapsed >= mark
+}
+
+func (d *decision) recheckAfter(wait time.Duration) {
+	if wait > 0 && (d.plan.RecheckAfter == 0 || wait < d.plan.RecheckAfter) {
+		d.plan.RecheckAfter = wait
+	}
+}
+
+func (d *decision) edit(r Replica, change func(*ReplicaPlan)) {
+	plan := d.plan.Replicas[r.Index]
+	change(&plan)
+	d.plan.Replicas[r.Index] = plan
+}
+
+func (d *decision) command(r Replica, command control.Command) {
+	d.edit(r, func(p *ReplicaPlan) { p.Command = &command })
+	d.recheckAfter(resendAfter)
+}
+
+func (d *decision) canSleep(r Replica) bool {
+	level := SleepLevel(d.Spec, d.WakeFailures)
+	return level != 0 && r.serves() && (level != 1 || r.Report.Engine.HostRAMShortfall == nil)
+}
+
+func (d *decision) sleepCommand(ifIdleFor time.Duration, request string) control.Command {
+	return control.Command{Sleep: &control.Sleep{Level: SleepLevel(d.Spec, d.WakeFailures), IfIdleFor: ifIdleFor, Request: request}}
+}
+
+func sorted(replicas []Replica, order func(a, b Replica) int) []Replica {
+	return slices.SortedFunc(slices.Values(replicas), order)
+}

@@ -1,0 +1,127 @@
+// Package policy holds the operator's decisions, as pure functions of a spec, what was
+// observed, and the time.
+package policy
+
+import (
+	"cmp"
+	"time"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
+)
+
+// Model is what a decision is made from.
+type Model struct {
+	Spec *v1alpha1.ModelDeploymentSpec
+	// Replicas are in order of Index.
+	Replicas     []Replica
+	WakeFailures []v1alpha1.WakeFailure
+	// HeldAtGateways counts requests that wait for a pod.
+	HeldAtGateways int
+	// GatewaysReachable means that a request for a model with no pod would be noticed.
+	GatewaysReachable bool
+	// SleepRequest and WakeRequest are requests by hand that are not yet acknowledged.
+	SleepRequest, WakeRequest string
+	Demand                    Demand
+}
+
+// Replica is one Deployment and its pod.
+type Replica struct {
+	Index int
+	// Parked means that the Deployment is kept at zero pods, for the sake of its template.
+	Parked bool
+	// Outdated means that the Deployment was made from an earlier spec.
+	Outdated bool
+	// Ready means that it has a ready pod, which is not being replaced.
+	Ready     bool
+	InTraffic bool
+	// Report is nil if there is no supervisor, or it cannot be reached.
+	Report *control.Report
+}
+
+// Plan is what should be true next.
+type Plan struct {
+	// Replicas lists by index those that should exist. All others go.
+	Replicas map[int]ReplicaPlan
+	// Demand is to be passed to the next decision.
+	Demand Demand
+	// SleepHandled and WakeHandled mean that the request by hand can be acknowledged.
+	SleepHandled, WakeHandled bool
+	// RecheckAfter is when the plan may change with no new event; 0 is never.
+	RecheckAfter time.Duration
+}
+
+// ReplicaPlan is what should be true of one replica.
+type ReplicaPlan struct {
+	Parked bool
+	// Update brings the Deployment to the current spec.
+	Update    bool
+	InTraffic bool
+	Command   *control.Command
+}
+
+// Running counts the replicas that should have a pod.
+func (p Plan) Running() (count int) {
+	for _, replica := range p.Replicas {
+		if !replica.Parked {
+			count++
+		}
+	}
+	return count
+}
+
+func (r Replica) is(state control.State) bool { return r.Report != nil && r.Report.State == state }
+
+// serves reports whether the replica has an engine, awake or asleep.
+func (r Replica) serves() bool { return r.Report != nil && r.Report.Engine != nil }
+
+func (r Replica) requests() int {
+	if r.Report == nil {
+		return 0
+	}
+	return r.Report.Requests
+}
+
+func (r Replica) idleFor() time.Duration {
+	if r.Report == nil {
+		return 0
+	}
+	return r.Report.IdleFor
+}
+
+func (r Replica) wakeBlocked() bool { return r.serves() && r.Report.Engine.GPUShortfall != nil }
+
+// rising reports whether the replica is on its way to being awake, with no word from the operator.
+func (r Replica) rising() bool {
+	return r.is(control.Waking) || r.is(control.Sleeping) && r.requests() > 0 && !r.wakeBlocked()
+}
+
+// byExpendability sorts first the replicas whose loss would be felt least.
+func byExpendability(a, b Replica) int {
+	worth := func(r Replica) int {
+		switch {
+		case r.is(control.Failed):
+			return 0
+		case !r.Ready:
+			return 1
+		case r.is(control.Sleeping) && r.requests() == 0:
+			return 2
+		}
+		return 3
+	}
+	return cmp.Or(
+		cmp.Compare(worth(a), worth(b)),
+		cmp.Compare(a.requests(), b.requests()),
+		cmp.Compare(b.idleFor(), a.idleFor()),
+		cmp.Compare(b.Index, a.Index),
+	)
+}
+
+func filter(replicas []Replica, keep func(Replica) bool) (kept []Replica) {
+	for _, replica := range replicas {
+		if keep(replica) {
+			kept = append(kept, replica)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,74 @@
+package policy
+
+import (
+	"slices"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
+)
+
+// belongsAtZero reports whether the model should have no pod.
+func (d *decision) belongsAtZero() bool {
+	period := ScaleToZeroAfter(d.Spec, d.WakeFailures)
+	woken := d.WakeRequest != "" && d.Spec.Sleep.Mode != v1alpha1.SleepAsleep
+	if period == 0 || len(d.Replicas) == 0 || d.needed > 0 || woken {
+		return false
+	}
+	if len(d.running) == 0 {
+		return true
+	}
+	// A failing pod stays, so that its error does too.
+	settled := !slices.ContainsFunc(d.running, func(r Replica) bool { return !r.is(control.Awake) && !r.is(control.Sleeping) })
+	return settled && d.GatewaysReachable && d.idleAtLeast(d.running, period)
+}
+
+// removePods drops what is over the limit at once, and what autoscaling added once it is spare.
+func (d *decision) removePods() {
+	floor := max(d.Spec.KeptReplicas(), d.lately)
+	for _, r := range sorted(d.running, byExpendability) {
+		if len(d.running) > d.limit || len(d.running) > floor && d.isSpare(r) {
+			d.running = filter(d.running, func(other Replica) bool { return other.Index != r.Index })
+		}
+	}
+	for _, r := range d.running {
+		d.plan.Replicas[r.Index] = ReplicaPlan{}
+	}
+}
+
+func (d *decision) isSpare(r Replica) bool {
+	switch {
+	case !r.Ready && !r.serves():
+		return true
+	case r.is(control.Sleeping):
+		// It stays a while, since demand often returns and a wake is far cheaper than a start.
+		return r.requests() == 0 && d.reached(r.Report.StateFor, d.after)
+	}
+	return d.isRetired(r) && !d.canSleep(r) && d.idleAtLeast([]Replica{r}, retiredIdle)
+}
+
+// addPods counts sleepers as capacity, so a pod is added only when none is left to wake.
+func (d *decision) addPods() {
+	wanted := max(d.Spec.KeptReplicas(), d.needed)
+	for _, r := range d.Replicas {
+		if r.Parked && len(d.plan.Replicas) < wanted {
+			d.plan.Replicas[r.Index] = ReplicaPlan{Update: r.Outdated, InTraffic: true}
+		}
+	}
+	for index := 0; len(d.plan.Replicas) < wanted; index++ {
+		if !slices.ContainsFunc(d.Replicas, func(r Replica) bool { return r.Index == index }) {
+			d.plan.Replicas[index] = ReplicaPlan{InTraffic: true}
+		}
+	}
+}
+
+// updatePods replaces one ready pod at a time, and only while all that were replaced are ready,
+// so a bad change costs one replica. Pods that are not ready have nothing to lose.
+func (d *decision) updatePods() {
+	allReady := !slices.ContainsFunc(d.running, func(r Replica) bool { return !r.Ready })
+	for _, r := range sorted(d.running, byExpendability) {
+		if r.Outdated && (allReady || !r.Ready) {
+			d.edit(r, func(p *ReplicaPlan) { p.Update = true })
+			allReady = false
+		}
+	}
+}

@@ -1,0 +1,112 @@
+// Package secrets reads the few Secrets that the operator needs, without caching a cluster's all.
+package secrets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/apikey"
+)
+
+// Reader fetches a Secret once for each of its versions. It learns of versions from a cache
+// that holds only names.
+type Reader struct {
+	cache, api client.Reader
+
+	mu      sync.Mutex
+	fetched map[client.ObjectKey]*corev1.Secret
+}
+
+// NewReader returns a reader. Its cache should have KeepOnlyName as its transform for Secrets.
+func NewReader(cache, api client.Reader) *Reader {
+	return &Reader{cache: cache, api: api, fetched: map[client.ObjectKey]*corev1.Secret{}}
+}
+
+// KeepOnlyName is a cache transform. Even metadata can hold a Secret's data, in the annotation
+// that kubectl apply leaves.
+func KeepOnlyName(object any) (any, error) {
+	if secret, ok := object.(*metav1.PartialObjectMetadata); ok {
+		secret.ObjectMeta = metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Name, ResourceVersion: secret.ResourceVersion}
+	}
+	return object, nil
+}
+
+// Exists asks only the cache.
+func (r *Reader) Exists(ctx context.Context, key client.ObjectKey) (bool, error) {
+	version, err := r.version(ctx, key)
+	return version != "", err
+}
+
+// Get returns a Secret that the caller may change, or nil if there is none.
+func (r *Reader) Get(ctx context.Context, key client.ObjectKey) (*corev1.Secret, error) {
+	version, err := r.version(ctx, key)
+	if err != nil || version == "" {
+		r.Forget(key)
+		return nil, err
+	}
+	r.mu.Lock()
+	secret := r.fetched[key]
+	r.mu.Unlock()
+	if secret == nil || secret.ResourceVersion != version {
+		secret = new(corev1.Secret)
+		if err := r.api.Get(ctx, key, secret); err != nil {
+			return nil, client.IgnoreNotFound(err)
+		}
+		secret.ManagedFields = nil
+		r.mu.Lock()
+		r.fetched[key] = secret
+		r.mu.Unlock()
+	}
+	return secret.DeepCopy(), nil
+}
+
+// Forget drops a Secret from memory. The next Get fetches it again.
+func (r *Reader) Forget(key client.ObjectKey) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.fetched, key)
+}
+
+func (r *Reader) version(ctx context.Context, key client.ObjectKey) (string, error) {
+	name := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
+	if err := r.cache.Get(ctx, key, name); err != nil && !apierrors.IsNotFound(err) {
+		return "", err
+	}
+	return name.ResourceVersion, nil
+}
+
+// ErrUnusableKey marks an API key that the user must mend, as against a failure to read it.
+var ErrUnusableKey = errors.New("spec.apiKeySecretRef")
+
+// APIKey returns the digest of a model's key, or nil if it has none. With ErrUnusableKey the
+// digest is the one that opens to nobody.
+func (r *Reader) APIKey(ctx context.Context, model *v1alpha1.ModelDeployment) (*apikey.Digest, error) {
+	ref := model.Spec.APIKeySecretRef
+	if ref == nil {
+		return nil, nil
+	}
+	secret, err := r.Get(ctx, client.ObjectKey{Namespace: model.Namespace, Name: ref.Name})
+	if err != nil {
+		return nil, err
+	}
+	if secret == nil {
+		return new(apikey.Digest), fmt.Errorf("%w names the Secret %q, which does not exist", ErrUnusableKey, ref.Name)
+	}
+	value, ok := secret.Data[ref.Key]
+	if !ok {
+		return new(apikey.Digest), fmt.Errorf("%w names the key %q, which the Secret %q does not have", ErrUnusableKey, ref.Key, ref.Name)
+	}
+	digest, err := apikey.New(string(model.UID), value)
+	if err != nil {
+		return &digest, fmt.Errorf("%w names the key %q of the Secret %q, which %w", ErrUnusableKey, ref.Key, ref.Name, err)
+	}
+	return &digest, nil
+}

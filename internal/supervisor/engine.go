@@ -1,0 +1,145 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"catnap.dev/catnap/internal/proc"
+	"catnap.dev/catnap/internal/proxy"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+const (
+	startPollInterval = 50 * time.Millisecond
+	healthInterval    = 2 * time.Second
+	healthTimeout     = 10 * time.Second
+	// A busy front end can be slow to answer, so silence takes a minute to count.
+	maxSilentChecks = 6
+	terminateGrace  = 10 * time.Second
+	// An engine that has stopped answering is usually about to exit, and to say why.
+	exitGrace = 500 * time.Millisecond
+)
+
+var (
+	errExited      = errors.New("the engine exited")
+	errUnreachable = errors.New("the engine stopped listening")
+)
+
+// engine is one run of vLLM.
+type engine struct {
+	// ctx ends, with the cause, when this run is over.
+	ctx    context.Context
+	giveUp context.CancelCauseFunc
+
+	client   *vllm.Client
+	upstream *proxy.Upstream
+	child    *proc.Child
+	output   output
+
+	launchedAt time.Time
+	coldStart  time.Duration
+}
+
+func (s *supervisor) launch(ctx context.Context) (*engine, error) {
+	env, err := s.Launch.Environ(os.Environ())
+	if err != nil {
+		return nil, err
+	}
+	// vLLM refuses to start on the socket that a killed engine left.
+	if err := os.Remove(s.Launch.Socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	e := &engine{
+		client:     vllm.NewClient(s.Launch.Socket),
+		upstream:   proxy.NewUpstream("the engine", "unix", s.Launch.Socket, vllm.IdleTimeout),
+		launchedAt: time.Now(),
+	}
+	stdout, err := e.output.tee(os.Stdout)
+	if err != nil {
+		return nil, err
+	}
+	defer stdout.Close()
+	stderr, err := e.output.tee(os.Stderr)
+	if err != nil {
+		return nil, err
+	}
+	defer stderr.Close()
+	if e.child, err = s.reaper.Start(s.Launch.Argv(), env, stdout, stderr); err != nil {
+		return nil, fmt.Errorf("the engine could not be run: %w", err)
+	}
+	e.ctx, e.giveUp = context.WithCancelCause(ctx)
+	go func() {
+		<-e.child.Ended()
+		e.giveUp(errExited)
+	}()
+	return e, nil
+}
+
+// awaitHealth has no deadline: a download may take any time, and a broken start exits.
+func (e *engine) awaitHealth(stopping <-chan struct{}) error {
+	for !e.healthy() {
+		select {
+		case <-e.ctx.Done():
+			return context.Cause(e.ctx)
+		case <-stopping:
+			return context.Canceled
+		case <-time.After(startPollInterval):
+		}
+	}
+	e.coldStart = time.Since(e.launchedAt)
+	return nil
+}
+
+func (e *engine) healthy() bool { return e.checkHealth() == nil }
+
+func (e *engine) checkHealth() error {
+	ctx, cancel := context.WithTimeout(e.ctx, healthTimeout)
+	defer cancel()
+	return e.client.Health(ctx)
+}
+
+// watchHealth gives up on an engine whose process outlives its core. It calls each after every good check.
+func (e *engine) watchHealth(each func()) {
+	for silent := 0; pause(e.ctx, healthInterval); {
+		err := e.checkHealth()
+		if err == nil {
+			silent = 0
+			each()
+			continue
+		}
+		_, answered := errors.AsType[*vllm.ReplyError](err)
+		if silent++; answered || silent == maxSilentChecks {
+			e.giveUp(fmt.Errorf("the engine is unhealthy: %w", err))
+		}
+	}
+}
+
+// stop ends the whole process tree, since vLLM's workers outlive its server and keep their memory.
+// It reports whether the engine had exited by itself.
+func (e *engine) stop(gently bool) (exited bool, err error) {
+	e.giveUp(context.Canceled)
+	grace := time.Duration(0)
+	if gently {
+		e.child.Terminate()
+		grace = terminateGrace
+	} else if errors.Is(context.Cause(e.ctx), errUnreachable) {
+		grace = exitGrace
+	}
+	select {
+	case <-e.child.Ended():
+	case <-time.After(grace):
+	}
+	select {
+	case <-e.child.Ended():
+		exited = true
+	default:
+	}
+	// No deadline: a new engine cannot start while the old one holds the GPU.
+	err = proc.KillDescendants(context.WithoutCancel(e.ctx))
+	e.output.awaitEnd()
+	return exited, err
+}

@@ -1,0 +1,138 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"catnap.dev/catnap/internal/proxy"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+// A pod serves one model, so its budget of bytes has one account.
+const account = "model"
+
+// ServeHTTP answers the serving port, as a plain vLLM would.
+func (s *supervisor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.isStopping() {
+		// Callers must be off their connections before the server closes them.
+		w.Header().Set("Connection", "close")
+	}
+	if err := s.serve(w, r); err != nil {
+		err.Write(w)
+	}
+}
+
+func (s *supervisor) serve(w http.ResponseWriter, r *http.Request) *proxy.Error {
+	if r.Method == http.MethodGet || r.Method == http.MethodHead {
+		switch r.URL.Path {
+		case vllm.PathHealth:
+			return s.health()
+		case vllm.PathMetrics, vllm.PathVersion:
+			return s.describe(w, r)
+		case vllm.PathModels:
+			return s.listModels(w, r)
+		}
+	}
+	route, err := proxy.Route(w, r.Method, r.URL.Path)
+	if err != nil {
+		return err
+	}
+	if err := s.authorize(r); err != nil {
+		return err
+	}
+	x, err := s.door.Receive(w, r, route, account)
+	if err != nil {
+		return err
+	}
+	defer x.Close()
+	if name := x.Fields.Model; name != "" && !slices.Contains(s.names, name) {
+		// In the middle of an update, a newer pod may know the name.
+		return proxy.ModelNotFound(name).Decline()
+	}
+	if e := s.current.Load(); route.Kind == vllm.Tokenizer && e != nil && x.Forward(e.upstream) == nil {
+		return nil
+	}
+	if err := x.ChargeTo(account); err != nil {
+		return err
+	}
+	for {
+		if s.passGate(x) {
+			return nil
+		}
+	}
+}
+
+// passGate reports whether the request is finished with. If not, its engine turned out to be gone.
+func (s *supervisor) passGate(x *proxy.Exchange) bool {
+	settings := s.settings.get()
+	t := s.gate.enter(settings.MaxHeld)
+	defer s.gate.leave(t)
+	if t.decided != nil {
+		err := x.Hold(t.decided, proxy.Patience{Timeout: settings.HoldTimeout, KeepAlive: settings.KeepAliveInterval})
+		if errors.Is(err, proxy.ErrHoldTimeout) {
+			x.Fail(proxy.HoldTimeout(settings.HoldTimeout, s.record.snapshot().Explain()))
+		}
+		if err != nil {
+			return true
+		}
+	}
+	if t.refusal != nil {
+		x.Fail(t.refusal)
+		return true
+	}
+	x.Pause(t.delay)
+	err := x.Forward(t.engine.upstream)
+	switch {
+	case err == nil:
+	case proxy.PeerIsGone(err):
+		t.engine.giveUp(errUnreachable)
+		s.gate.close(t.engine)
+		return false
+	default:
+		x.Fail(proxy.Unavailable(fmt.Sprintf("it cannot be reached: %v", err)).Decline())
+	}
+	return true
+}
+
+// authorize takes the key off the request, since the engine has no use for it and might log it.
+func (s *supervisor) authorize(r *http.Request) *proxy.Error {
+	if err := proxy.Authorize(s.settings.get().APIKey, r.Header); err != nil {
+		return err
+	}
+	delete(r.Header, "Authorization")
+	return nil
+}
+
+func (s *supervisor) health() *proxy.Error {
+	// A stopping pod stays healthy, or a liveness probe on this route would cut its streams.
+	if !s.ready.Load() {
+		return s.unavailable()
+	}
+	return nil
+}
+
+// describe forwards a route that vLLM's front end answers without the engine, so it wakes nothing.
+func (s *supervisor) describe(w http.ResponseWriter, r *http.Request) *proxy.Error {
+	delete(r.Header, "Authorization")
+	e := s.current.Load()
+	if e == nil || s.door.Begin(w, r, vllm.Route{Path: r.URL.Path}).Forward(e.upstream) != nil {
+		return s.unavailable()
+	}
+	return nil
+}
+
+func (s *supervisor) listModels(w http.ResponseWriter, r *http.Request) *proxy.Error {
+	if err := s.authorize(r); err != nil {
+		return err
+	}
+	if s.describe(w, r) != nil {
+		proxy.WriteModels(w, proxy.ListModels(s.names, s.Launch.Names, s.record.snapshot().Since.Unix()))
+	}
+	return nil
+}
+
+func (s *supervisor) unavailable() *proxy.Error {
+	return proxy.Unavailable(s.record.snapshot().Explain())
+}

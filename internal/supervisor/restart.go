@@ -1,0 +1,51 @@
+package supervisor
+
+import (
+	"time"
+
+	"catnap.dev/catnap/internal/control"
+)
+
+const (
+	firstBackOff = 100 * time.Millisecond
+	maxBackOff   = 30 * time.Second
+	// An engine that has lasted this long owes nothing for earlier crashes.
+	steadyRun = time.Minute
+	// After this many useless runs in a row, holding requests only wastes their callers' time.
+	maxUselessRuns = 3
+)
+
+// run is how one engine fared.
+type run struct {
+	// entry says how it ended.
+	entry   control.Entry
+	started bool
+	lasted  time.Duration
+	// served means that it was sent a request.
+	served bool
+}
+
+// restartPolicy decides when the next engine starts.
+type restartPolicy struct {
+	everStarted bool
+	backOff     time.Duration
+	uselessRuns int
+}
+
+// after returns the delay before the next start, and whether the pod should give up its requests.
+func (p *restartPolicy) after(r run) (delay time.Duration, failing bool) {
+	steady := r.lasted >= steadyRun
+	if steady {
+		p.backOff = 0
+	}
+	p.backOff = min(max(2*p.backOff, firstBackOff), maxBackOff)
+
+	// A failed sleep or wake says nothing against the next start. The operator bounds those.
+	if steady || r.served || r.entry.Kind != control.EngineFailed {
+		p.uselessRuns = 0
+	} else {
+		p.uselessRuns++
+	}
+	p.everStarted = p.everStarted || r.started
+	return p.backOff, !p.everStarted || p.uselessRuns >= maxUselessRuns
+}

@@ -1,0 +1,186 @@
+// Package supervisor is vLLM's parent and its only door. One process owns both the gate and
+// the sleep call, so no request can meet a sleeping engine.
+//
+// Request handlers touch only the gate. One goroutine, the life cycle, starts the engine and
+// takes it round from awake to asleep. It publishes what it does to the record, from which the
+// operator's reports are made.
+package supervisor
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"net"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/gpu"
+	"catnap.dev/catnap/internal/proc"
+	"catnap.dev/catnap/internal/proxy"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+// Config is what stays fixed for the life of a pod.
+type Config struct {
+	Launch       vllm.Launch
+	SettingsPath string
+	PodUID       string
+	BindAddress  string
+	// MemoryLimit is the container's, in bytes; 0 is unknown.
+	MemoryLimit int64
+	// ShutdownDelay is how long new requests are still taken after SIGTERM, while the news
+	// spreads to gateways and kube-proxy.
+	ShutdownDelay time.Duration
+	Limits        proxy.Limits
+}
+
+type supervisor struct {
+	Config
+	log      logr.Logger
+	names    []string
+	door     *proxy.Door
+	gate     *gate
+	record   *record
+	settings *settings
+	control  *control.Server[control.Report]
+	reaper   *proc.Reaper
+	nvml     *gpu.NVML
+
+	orders chan control.Command
+	// current is nil while no engine serves.
+	current atomic.Pointer[engine]
+	ready   atomic.Bool
+	// stopping is closed on SIGTERM.
+	stopping <-chan struct{}
+}
+
+// Run supervises until ctx ends, then finishes the requests in hand and stops the engine.
+func Run(ctx context.Context, config Config, log logr.Logger) error {
+	s, err := newSupervisor(config, log, ctx.Done())
+	if err != nil {
+		return err
+	}
+	serving, err := s.listen(ctx, control.ServingPort)
+	if err != nil {
+		return err
+	}
+	controlling, err := s.listen(ctx, control.Port)
+	if err != nil {
+		return errors.Join(err, serving.Close())
+	}
+	servingServer := s.Limits.NewServer(s)
+	controlServer := &http.Server{Handler: s.control.Handler(), ReadHeaderTimeout: s.Limits.SendTimeout}
+
+	group, alive := errgroup.WithContext(context.WithoutCancel(ctx))
+	working, stopWork := context.WithCancel(alive)
+	defer stopWork()
+	group.Go(func() error { return proxy.Serve(servingServer, serving) })
+	group.Go(func() error { return proxy.Serve(controlServer, controlling) })
+	group.Go(func() error {
+		s.settings.follow(working)
+		return nil
+	})
+	group.Go(func() error {
+		s.keepEngineRunning(working)
+		<-working.Done()
+		s.control.Farewell(alive)
+		return controlServer.Close()
+	})
+	group.Go(func() error {
+		defer stopWork()
+		select {
+		case <-ctx.Done():
+			s.log.Info("Stopping, once the requests in hand are answered")
+			s.linger()
+		case <-alive.Done():
+		}
+		return servingServer.Shutdown(alive)
+	})
+	return group.Wait()
+}
+
+func newSupervisor(config Config, log logr.Logger, stopping <-chan struct{}) (*supervisor, error) {
+	s := &supervisor{
+		Config: config, log: log, stopping: stopping,
+		names:  config.Launch.AllNames(),
+		door:   proxy.NewDoor(config.Limits),
+		orders: make(chan control.Command, 8),
+	}
+	s.control = control.NewServer(config.PodUID, s)
+	s.gate = newGate(s.control.LoadChanged)
+	s.record = newRecord(s.control.StateChanged)
+	var err error
+	if s.settings, err = loadSettings(config.SettingsPath, log, s.applySettings); err != nil {
+		return nil, err
+	}
+	if s.reaper, err = proc.NewReaper(); err != nil {
+		return nil, err
+	}
+	if s.nvml, err = gpu.Open(); err != nil {
+		log.Info("NVML is not available, so GPU memory comes from the engine's log", "cause", err.Error())
+	}
+	return s, nil
+}
+
+func (s *supervisor) listen(ctx context.Context, port int) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(s.BindAddress, strconv.Itoa(port)))
+}
+
+// linger keeps a pod that has been serving open a little longer.
+func (s *supervisor) linger() {
+	if s.ready.Load() {
+		time.Sleep(s.ShutdownDelay)
+	}
+}
+
+func (s *supervisor) isStopping() bool {
+	select {
+	case <-s.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *supervisor) applySettings(settings *control.Settings) {
+	var refusal *proxy.Error
+	if settings.StayAsleep {
+		refusal = proxy.KeptAsleep()
+	}
+	s.gate.refuse(keptAsleep, refusal)
+	s.control.StateChanged()
+}
+
+// Report implements control.Pod.
+func (s *supervisor) Report() control.Report {
+	report := s.record.snapshot()
+	report.SettingsSerial = s.settings.get().Serial
+	report.Requests, report.IdleFor = s.gate.load()
+	return report
+}
+
+// Obey implements control.Pod.
+func (s *supervisor) Obey(command control.Command) {
+	if command.Settings != nil {
+		s.settings.offer(command.Settings)
+		return
+	}
+	select {
+	case s.orders <- command:
+	default: // The operator repeats what still matters.
+	}
+}
+
+// OperatorKeys implements control.Pod.
+func (s *supervisor) OperatorKeys() []ed25519.PublicKey {
+	return s.settings.get().OperatorKeys
+}
+
+// Ready implements control.Pod.
+func (s *supervisor) Ready() bool { return s.ready.Load() && !s.isStopping() }

@@ -1,0 +1,80 @@
+package workload
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"catnap.dev/catnap/api/v1alpha1"
+)
+
+const (
+	binPath      = "/catnap/bin"
+	runPath      = "/catnap/run"
+	settingsPath = "/catnap/settings"
+	nobody       = 65532
+)
+
+// addSupervisor makes the supervisor the first process of the user's unchanged image.
+func (r Renderer) addSupervisor(model *v1alpha1.ModelDeployment, pod *corev1.PodSpec, engine *corev1.Container) {
+	bin := mount(pod, engine, "catnap-bin", binPath, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	mount(pod, engine, "catnap-run", runPath, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	mount(pod, engine, "catnap-settings", settingsPath, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: SettingsName(model)}})
+	pod.InitContainers = append(pod.InitContainers, r.installer(pod, bin))
+
+	engine.Env = append(engine.Env,
+		corev1.EnvVar{Name: "CATNAP_POD_UID", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
+		// This also sees a LimitRange's default, and is the node's memory where there is no limit.
+		corev1.EnvVar{Name: "CATNAP_MEMORY_LIMIT", ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory"}}},
+	)
+	engine.Command = slices.Concat([]string{binPath + "/catnap-supervisor", "run"}, supervisorFlags(&model.Spec), r.SupervisorFlags, []string{"--"})
+	engine.Args = slices.Concat(model.Spec.Command, []string{model.Spec.Model}, model.Spec.Args)
+}
+
+func supervisorFlags(spec *v1alpha1.ModelDeploymentSpec) []string {
+	flags := []string{
+		"--settings=" + settingsPath + "/" + settingsKey,
+		"--socket=" + runPath + "/engine.sock",
+		"--pod-uid=$(CATNAP_POD_UID)",
+		"--memory-limit=$(CATNAP_MEMORY_LIMIT)",
+	}
+	for _, name := range spec.BaseNames() {
+		flags = append(flags, "--served-name="+literal(name))
+	}
+	for _, adapter := range spec.Adapters {
+		flags = append(flags, "--adapter="+literal(adapter.Name)+"="+adapter.Path)
+	}
+	if spec.Sleep.Mode == v1alpha1.SleepDisabled {
+		flags = append(flags, "--sleep-mode=false")
+	}
+	return flags
+}
+
+// literal keeps the kubelet from expanding a name, which must be the same here as at the gateway.
+func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
+
+func (r Renderer) installer(pod *corev1.PodSpec, bin corev1.VolumeMount) corev1.Container {
+	// Equal requests and limits keep a Guaranteed pod so, and satisfy quotas.
+	small := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
+	security := &corev1.SecurityContext{
+		RunAsNonRoot:             new(true),
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	if c := pod.SecurityContext; c != nil && c.RunAsUser != nil && *c.RunAsUser == 0 {
+		security.RunAsUser = new(int64(nobody))
+	}
+	return corev1.Container{
+		Name:                     "catnap-install",
+		Image:                    r.SupervisorImage,
+		Command:                  []string{"catnap-supervisor", "install", binPath},
+		VolumeMounts:             []corev1.VolumeMount{bin},
+		Resources:                corev1.ResourceRequirements{Requests: small, Limits: small.DeepCopy()},
+		SecurityContext:          security,
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
