@@ -50,6 +50,12 @@ const (
 	ReasonSupervisorUnreachable = "SupervisorUnreachable"
 )
 
+// Reasons of a Sleeping condition that is true. While it is false, its reason is the phase.
+const (
+	ReasonIdle       = "Idle"
+	ReasonKeptAsleep = "KeptAsleep"
+)
+
 // Reasons of the warnings.
 const (
 	ReasonFreedTooLittle      = "FreedTooLittle"

@@ -116,8 +116,8 @@ type ModelDeploymentSpec struct {
 	// template is a pod template that Catnap builds on. The engine's container is named vllm,
 	// and is added if absent.
 	// +optional
-	// +kubebuilder:validation:XValidation:rule="self.?spec.?containers.orValue([]).all(c, c.name == 'vllm' || has(c.image))",message="a container has no image; if it is the engine's, name it vllm"
-	// +kubebuilder:validation:XValidation:rule="self.?spec.?containers.orValue([]).all(c, c.name != 'vllm' || !(has(c.command) || has(c.args)))",message="the vllm container's command and args belong in spec.command and spec.args"
+	// +kubebuilder:validation:XValidation:rule="!has(self.spec) || !has(self.spec.containers) || self.spec.containers.all(c, c.name == 'vllm' || has(c.image))",message="a container has no image; if it is the engine's, name it vllm"
+	// +kubebuilder:validation:XValidation:rule="!has(self.spec) || !has(self.spec.containers) || self.spec.containers.all(c, c.name != 'vllm' || !(has(c.command) || has(c.args)))",message="the vllm container's command and args belong in spec.command and spec.args"
 	// +kubebuilder:validation:XValidation:rule="self.?spec.?restartPolicy.orValue('Always') == 'Always'",message="restartPolicy must be Always; remove it"
 	Template *corev1.PodTemplateSpec `json:"template,omitempty"`
 }

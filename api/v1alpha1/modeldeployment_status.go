@@ -250,7 +250,7 @@ type CallerWaitStatus struct {
 
 // ServingStatus holds figures from vLLM's metrics.
 type ServingStatus struct {
-	// requests is the number of requests behind meanTTFT.
+	// requests is the number of requests behind the means.
 	// +required
 	Requests int64 `json:"requests"`
 

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -35,6 +37,11 @@ type Peer struct {
 	Address string
 }
 
+// PeerAt returns the control port of the pod with this UID and IP address.
+func PeerAt(podUID, ip string) Peer {
+	return Peer{PodUID: podUID, Address: net.JoinHostPort(ip, strconv.Itoa(Port))}
+}
+
 // View is what the operator knows of a pod.
 type View[R any] struct {
 	// Report is the last one received, at ReceivedAt. It is true only while Connected.
@@ -51,6 +58,7 @@ type Link[R any] struct {
 	identity func() Identity
 	changed  func(before, after View[R])
 	commands chan Command
+	ctx      context.Context
 	stop     context.CancelFunc
 
 	mu   sync.Mutex
@@ -60,7 +68,7 @@ type Link[R any] struct {
 // Dial opens a link, which calls changed for each report and each loss of the connection.
 func Dial[R any](ctx context.Context, peer Peer, identity func() Identity, changed func(before, after View[R])) *Link[R] {
 	ctx, stop := context.WithCancel(ctx)
-	l := &Link[R]{peer: peer, identity: identity, changed: changed, commands: make(chan Command, 4), stop: stop}
+	l := &Link[R]{peer: peer, identity: identity, changed: changed, commands: make(chan Command, 4), ctx: ctx, stop: stop}
 	go l.run(ctx)
 	return l
 }
@@ -70,6 +78,9 @@ func (l *Link[R]) Peer() Peer { return l.peer }
 
 // Close ends the link.
 func (l *Link[R]) Close() { l.stop() }
+
+// Closed reports whether the link has ended.
+func (l *Link[R]) Closed() bool { return l.ctx.Err() != nil }
 
 // View returns what is known now.
 func (l *Link[R]) View() View[R] {

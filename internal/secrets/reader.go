@@ -3,17 +3,12 @@ package secrets
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"catnap.dev/catnap/api/v1alpha1"
-	"catnap.dev/catnap/internal/apikey"
 )
 
 // Reader fetches a Secret once for each of its versions. It learns of versions from a cache
@@ -47,9 +42,18 @@ func (r *Reader) Exists(ctx context.Context, key client.ObjectKey) (bool, error)
 
 // Get returns a Secret that the caller may change, or nil if there is none.
 func (r *Reader) Get(ctx context.Context, key client.ObjectKey) (*corev1.Secret, error) {
-	version, err := r.version(ctx, key)
-	if err != nil || version == "" {
+	if exists, err := r.Exists(ctx, key); !exists {
 		r.Forget(key)
+		return nil, err
+	}
+	return r.GetOwn(ctx, key)
+}
+
+// GetOwn is Get for a Secret that the caller may only just have created, ahead of the cache.
+// After each write, the caller must Forget it.
+func (r *Reader) GetOwn(ctx context.Context, key client.ObjectKey) (*corev1.Secret, error) {
+	version, err := r.version(ctx, key)
+	if err != nil {
 		return nil, err
 	}
 	r.mu.Lock()
@@ -81,32 +85,4 @@ func (r *Reader) version(ctx context.Context, key client.ObjectKey) (string, err
 		return "", err
 	}
 	return name.ResourceVersion, nil
-}
-
-// ErrUnusableKey marks an API key that the user must mend, as against a failure to read it.
-var ErrUnusableKey = errors.New("spec.apiKeySecretRef")
-
-// APIKey returns the digest of a model's key, or nil if it has none. With ErrUnusableKey the
-// digest is the one that opens to nobody.
-func (r *Reader) APIKey(ctx context.Context, model *v1alpha1.ModelDeployment) (*apikey.Digest, error) {
-	ref := model.Spec.APIKeySecretRef
-	if ref == nil {
-		return nil, nil
-	}
-	secret, err := r.Get(ctx, client.ObjectKey{Namespace: model.Namespace, Name: ref.Name})
-	if err != nil {
-		return nil, err
-	}
-	if secret == nil {
-		return new(apikey.Digest), fmt.Errorf("%w names the Secret %q, which does not exist", ErrUnusableKey, ref.Name)
-	}
-	value, ok := secret.Data[ref.Key]
-	if !ok {
-		return new(apikey.Digest), fmt.Errorf("%w names the key %q, which the Secret %q does not have", ErrUnusableKey, ref.Key, ref.Name)
-	}
-	digest, err := apikey.New(string(model.UID), value)
-	if err != nil {
-		return &digest, fmt.Errorf("%w names the key %q of the Secret %q, which %w", ErrUnusableKey, ref.Key, ref.Name, err)
-	}
-	return &digest, nil
 }

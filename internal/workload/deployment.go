@@ -36,20 +36,5 @@ func Deployment(model *v1alpha1.ModelDeployment, index int, template corev1.PodT
 	}
 }
 
-// RevisionOf returns the Revision that a pod, or a pod template, was made from.
-func RevisionOf(pod metav1.Object) string {
-	return pod.GetAnnotations()[v1alpha1.AnnotationRevision]
-}
-
-// IsReady reports whether a pod should get new requests.
-func IsReady(pod *corev1.Pod) bool {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue && pod.DeletionTimestamp.IsZero() && pod.Status.PodIP != ""
-		}
-	}
-	return false
-}
-
-// InTraffic reports whether a pod is among those that the Service selects.
-func InTraffic(pod *corev1.Pod) bool { return pod.Labels[v1alpha1.LabelTraffic] == "true" }
+// IsParked reports whether a Deployment is at zero pods.
+func IsParked(deployment *appsv1.Deployment) bool { return *deployment.Spec.Replicas == 0 }

@@ -4396,12 +4396,12 @@ spec:
                 x-kubernetes-validations:
                 - message: a container has no image; if it is the engine's, name it
                     vllm
-                  rule: self.?spec.?containers.orValue([]).all(c, c.name == 'vllm'
-                    || has(c.image))
+                  rule: '!has(self.spec) || !has(self.spec.containers) || self.spec.containers.all(c,
+                    c.name == ''vllm'' || has(c.image))'
                 - message: the vllm container's command and args belong in spec.command
                     and spec.args
-                  rule: self.?spec.?containers.orValue([]).all(c, c.name != 'vllm'
-                    || !(has(c.command) || has(c.args)))
+                  rule: '!has(self.spec) || !has(self.spec.containers) || self.spec.containers.all(c,
+                    c.name != ''vllm'' || !(has(c.command) || has(c.args)))'
                 - message: restartPolicy must be Always; remove it
                   rule: self.?spec.?restartPolicy.orValue('Always') == 'Always'
               wake:
@@ -4740,7 +4740,7 @@ spec:
                     description: meanTTFT is the mean time to the first token.
                     type: string
                   requests:
-                    description: requests is the number of requests behind meanTTFT.
+                    description: requests is the number of requests behind the means.
                     format: int64
                     type: integer
                 required:

@@ -1,0 +1,80 @@
+# `make help` lists the targets.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+
+CONTROLLER_GEN := bin/tools/controller-gen-v0.22.0
+GOLANGCI_LINT  := bin/tools/golangci-lint-v2.15.0
+
+# go-nvml's header marks much of itself deprecated.
+export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
+export CGO_ENABLED := 1
+
+# RACE=1 builds the programs and the tests with the race detector.
+GO_FLAGS := $(if $(RACE),-race)
+# Cluster tests mostly wait, so several run at once whatever the number of cores.
+TEST_PROCS ?= 6
+
+.PHONY: help
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build Catnap's programs into bin/.
+	go build $(GO_FLAGS) -o bin/ ./cmd/...
+
+.PHONY: demo
+demo: local-cluster ## Show a model sleep and wake on a throwaway local cluster.
+	@bin/localcluster run -- hack/demo.sh
+
+.PHONY: up
+up: local-cluster ## Start a local cluster with Catnap; then: source .local/env
+	@bin/localcluster up
+
+.PHONY: down
+down: ## End the local cluster.
+	@if [ -x bin/localcluster ]; then bin/localcluster down; fi
+
+.PHONY: test
+test: local-cluster ## Run the tests, on a real control plane with a simulated engine and GPU.
+	go test $(GO_FLAGS) -count=1 -timeout=15m $$(go list ./... | grep -v /test/cluster)
+	go tool ginkgo run $(GO_FLAGS) --procs=$(TEST_PROCS) --timeout=20m --no-color ./test/cluster
+
+.PHONY: test-vllm
+test-vllm: local-cluster ## Run the contract and the main story against real vLLM on the CPU.
+	test/vllm/install.sh bin/vllm-env
+	CATNAP_CONTRACT_ENGINE="$$PWD/bin/vllm-env/bin/vllm-on-cpu" go test $(GO_FLAGS) -count=1 -timeout=15m ./test/contract
+	go test $(GO_FLAGS) -count=1 -timeout=15m -v -tags=vllm ./test/realvllm
+
+.PHONY: generate
+generate: $(CONTROLLER_GEN) ## Write the deep-copy code, the CRDs and the RBAC roles.
+	$(CONTROLLER_GEN) object crd:generateEmbeddedObjectMeta=true paths=./api/... output:crd:dir=config/crd/bases
+	go run ./hack/trimcrd config/crd/bases/*.yaml
+	$(CONTROLLER_GEN) rbac:roleName=catnap-operator paths=./controllers/... paths=./cmd/catnap output:rbac:dir=config/rbac/operator
+	$(CONTROLLER_GEN) rbac:roleName=catnap-gateway paths=./internal/gateway output:rbac:dir=config/rbac/gateway
+
+.PHONY: verify
+verify: ## Fail if generated files or go.mod are out of date.
+	hack/verify-generated.sh
+	go mod tidy -diff
+
+.PHONY: lint
+lint: $(GOLANGCI_LINT) ## Lint the Go and the Python.
+	$(GOLANGCI_LINT) run
+	test/vllm/lint.sh bin/vllm-env
+
+.PHONY: local-cluster
+local-cluster: build bin/sim/libnvidia-ml.so.1
+	go build $(GO_FLAGS) -o bin/sim/ ./test/sim/cmd/vllm
+	go build $(GO_FLAGS) -o bin/ ./test/localcluster/cmd/localcluster
+	hack/kubernetes/install.sh bin/kubernetes
+
+bin/sim/libnvidia-ml.so.1: test/sim/nvml/nvml.c
+	@mkdir -p $(@D)
+	gcc -shared -fPIC -O2 -Wall -Wextra -Werror -o $@ $<
+
+$(CONTROLLER_GEN): PACKAGE := sigs.k8s.io/controller-tools/cmd/controller-gen
+$(GOLANGCI_LINT): PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+$(CONTROLLER_GEN) $(GOLANGCI_LINT):
+	GOBIN="$$PWD/bin/tools" go install $(PACKAGE)@$(lastword $(subst -, ,$@))
+	mv bin/tools/$(notdir $(PACKAGE)) $@

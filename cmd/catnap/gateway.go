@@ -1,0 +1,37 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"catnap.dev/catnap/internal/gateway"
+	"catnap.dev/catnap/internal/proxy"
+)
+
+func gatewayCommand(flags *shared) *cobra.Command {
+	config := gateway.Config{Limits: proxy.DefaultLimits()}
+	command := &cobra.Command{
+		Use:   "gateway",
+		Short: "Route requests to models by name",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := config.Limits.Validate(); err != nil {
+				return err
+			}
+			cluster, err := ctrl.GetConfig()
+			if err != nil {
+				return err
+			}
+			config.BindAddress = flags.bindAddress
+			log := ctrl.Log.WithName("gateway")
+			return gateway.Run(command.Context(), config, gateway.Watch(cluster, newScheme(), flags.namespace, log), log)
+		},
+	}
+	command.Flags().StringVar(&config.PodUID, "pod-uid", "", "this pod's UID, which the operator's tokens must name")
+	command.Flags().DurationVar(&config.ShutdownDelay, "shutdown-delay", 5*time.Second, "time after SIGTERM in which new requests are still taken")
+	config.Limits.AddFlags(command.Flags())
+	cobra.CheckErr(command.MarkFlagRequired("pod-uid"))
+	return command
+}

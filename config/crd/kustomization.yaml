@@ -1,0 +1,2 @@
+resources:
+- bases/catnap.dev_modeldeployments.yaml

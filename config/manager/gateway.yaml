@@ -1,0 +1,79 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: catnap-gateway
+  namespace: catnap-system
+  labels: &labels
+    app.kubernetes.io/name: catnap
+    app.kubernetes.io/component: gateway
+spec:
+  replicas: 2
+  selector:
+    matchLabels: *labels
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: catnap
+        app.kubernetes.io/component: gateway
+        catnap.dev/role: gateway
+    spec:
+      serviceAccountName: catnap-gateway
+      enableServiceLinks: false
+      # A gateway exits as soon as its last held or streaming request has ended.
+      terminationGracePeriodSeconds: 1800
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels: *labels
+      containers:
+      - name: gateway
+        image: catnap:dev
+        command: [catnap, gateway]
+        args:
+        - --namespace=$(POD_NAMESPACE)
+        - --pod-uid=$(POD_UID)
+        env:
+        - name: POD_NAMESPACE
+          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+        - name: POD_UID
+          valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+        # Has the garbage collector work harder before the memory limit is reached.
+        - name: GOMEMLIMIT
+          value: 1280MiB
+        ports:
+        - {name: http, containerPort: 8000}
+        - {name: control, containerPort: 9750}
+        livenessProbe:
+          httpGet: {path: /healthz, port: control}
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet: {path: /readyz, port: control}
+          timeoutSeconds: 5
+          periodSeconds: 2
+        resources:
+          requests: {cpu: 100m, memory: 128Mi}
+          # Room for --max-held-bytes, its garbage, and thousands of open streams.
+          limits: {memory: 1536Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: catnap-gateway
+  namespace: catnap-system
+  labels: &labels
+    app.kubernetes.io/name: catnap
+    app.kubernetes.io/component: gateway
+spec:
+  selector: *labels
+  ports:
+  - {name: http, port: 80, targetPort: http}

@@ -1,0 +1,58 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: catnap-operator
+  namespace: catnap-system
+  labels: &labels
+    app.kubernetes.io/name: catnap
+    app.kubernetes.io/component: operator
+spec:
+  replicas: 2
+  selector:
+    matchLabels: *labels
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: catnap
+        app.kubernetes.io/component: operator
+    spec:
+      serviceAccountName: catnap-operator
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels: *labels
+      containers:
+      - name: operator
+        image: catnap:dev
+        command: [catnap, operator]
+        args:
+        - --namespace=$(POD_NAMESPACE)
+        - --supervisor-image=$(SUPERVISOR_IMAGE)
+        env:
+        - name: POD_NAMESPACE
+          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+        - name: SUPERVISOR_IMAGE
+          value: catnap:dev
+        ports:
+        - {name: control, containerPort: 9750}
+        livenessProbe:
+          httpGet: {path: /healthz, port: control}
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet: {path: /readyz, port: control}
+          timeoutSeconds: 5
+          periodSeconds: 2
+        resources:
+          requests: {cpu: 50m, memory: 128Mi}
+          limits: {memory: 512Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}

@@ -1,0 +1,4 @@
+resources:
+- operator/role.yaml
+- gateway/role.yaml
+- accounts.yaml

@@ -1,0 +1,148 @@
+// Package gateways keeps a stream to each gateway pod, over which the operator learns of
+// requests that wait for a pod.
+package gateways
+
+import (
+	"context"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/controllers/credentials"
+	"catnap.dev/catnap/controllers/trigger"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/workload"
+)
+
+const awaitKeys = 100 * time.Millisecond
+
+type view = control.View[control.GatewayReport]
+
+// Fleet is the gateways, as the operator sees them. Set its fields before the manager starts.
+type Fleet struct {
+	Client    client.Client
+	Namespace string
+	Keyring   *credentials.Keyring
+	// DemandChanged is called when the number of requests held for a model changes.
+	DemandChanged func(types.NamespacedName)
+	// Changed is called when a gateway comes, goes, or changes in readiness or reach.
+	Changed func()
+
+	mu sync.RWMutex
+	// gateways is replaced whole, never changed.
+	gateways map[control.Peer]gateway
+}
+
+type gateway struct {
+	link  *control.Link[control.GatewayReport]
+	ready bool
+}
+
+// SetupWithManager registers the fleet's reconciler.
+func (f *Fleet) SetupWithManager(manager ctrl.Manager) error {
+	isGateway := predicate.NewPredicateFuncs(func(pod client.Object) bool {
+		return pod.GetNamespace() == f.Namespace && pod.GetLabels()[v1alpha1.LabelRole] == v1alpha1.RoleGateway
+	})
+	return ctrl.NewControllerManagedBy(manager).Named("gateways").
+		Watches(&corev1.Pod{}, trigger.Everything(), builder.WithPredicates(isGateway)).
+		Complete(f)
+}
+
+// Pods returns the gateways' pods, which must not be changed.
+func (f *Fleet) Pods(ctx context.Context) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := f.Client.List(ctx, &pods, client.InNamespace(f.Namespace),
+		client.MatchingLabels{v1alpha1.LabelRole: v1alpha1.RoleGateway}, client.UnsafeDisableDeepCopy)
+	return pods.Items, err
+}
+
+// Reconcile implements reconcile.Reconciler. A terminating gateway keeps its link, since it
+// may still hold requests.
+func (f *Fleet) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	if len(f.Keyring.PublicKeys()) == 0 {
+		return ctrl.Result{RequeueAfter: awaitKeys}, nil
+	}
+	pods, err := f.Pods(ctx)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	previous, next := f.all(), map[control.Peer]gateway{}
+	for i := range pods {
+		if pod := &pods[i]; workload.IsDialable(pod) {
+			peer := control.PeerAt(string(pod.UID), pod.Status.PodIP)
+			link := previous[peer].link
+			if link == nil {
+				link = control.Dial(context.WithoutCancel(ctx), peer, f.Keyring.Identity, f.reported)
+			}
+			next[peer] = gateway{link: link, ready: workload.IsReady(pod)}
+		}
+	}
+	for peer, gone := range previous {
+		if _, ok := next[peer]; !ok {
+			gone.link.Close()
+		}
+	}
+	f.mu.Lock()
+	f.gateways = next
+	f.mu.Unlock()
+	if !maps.Equal(previous, next) {
+		f.Changed()
+	}
+	return ctrl.Result{}, nil
+}
+
+// Held counts the requests that wait at the gateways for a model's pod.
+func (f *Fleet) Held(model types.NamespacedName) (requests int) {
+	for _, g := range f.all() {
+		requests += held(g.link.View())[model.String()]
+	}
+	return requests
+}
+
+// Reachable reports whether some gateway takes requests, and all that do can tell of them.
+func (f *Fleet) Reachable() (reachable bool) {
+	for _, g := range f.all() {
+		if g.ready && !g.link.View().Connected {
+			return false
+		}
+		reachable = reachable || g.ready
+	}
+	return reachable
+}
+
+func (f *Fleet) all() map[control.Peer]gateway {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.gateways
+}
+
+func (f *Fleet) reported(before, after view) {
+	if before.Connected != after.Connected {
+		f.Changed()
+		return
+	}
+	was, is := held(before), held(after)
+	for _, models := range []map[string]int{was, is} {
+		for model := range models {
+			if namespace, name, ok := strings.Cut(model, "/"); ok && was[model] != is[model] {
+				f.DemandChanged(types.NamespacedName{Namespace: namespace, Name: name})
+			}
+		}
+	}
+}
+
+func held(v view) map[string]int {
+	if !v.Connected {
+		return nil
+	}
+	return v.Report.Held
+}

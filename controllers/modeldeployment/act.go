@@ -1,0 +1,146 @@
+package modeldeployment
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/policy"
+	"catnap.dev/catnap/internal/workload"
+)
+
+// act carries out a plan, in an order that leaves requests somewhere to go at every step. A
+// step that fails does not keep the model from sleeping and waking.
+func (r *Reconciler) act(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, plan policy.Plan) error {
+	settingsErr := r.applySettings(ctx, model, seen)
+	defer sendCommands(seen, plan)
+	return errors.Join(
+		settingsErr,
+		r.applyService(ctx, model),
+		r.applyGatewaySlice(ctx, model, seen, plan),
+		r.applyTraffic(ctx, seen, plan),
+		r.applyDeployments(ctx, model, seen, plan, settingsErr == nil && seen.KeyProblem == ""),
+	)
+}
+
+func (r *Reconciler) applySettings(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation) error {
+	key := client.ObjectKey{Namespace: model.Namespace, Name: workload.SettingsName(model)}
+	stored, err := r.Secrets.GetOwn(ctx, key)
+	if err != nil {
+		return err
+	}
+	settings := workload.Stamp(workload.Settings(&model.Spec, seen.apiKey, r.Keyring.PublicKeys()), stored, seen.Now)
+	desired := workload.SettingsSecret(model, settings)
+	if written, err := write(ctx, r.Client, model, stored, desired, func(live *corev1.Secret) { live.Data = desired.Data }); err != nil {
+		return err
+	} else if written {
+		r.Secrets.Forget(key)
+	}
+	for _, pod := range seen.Pods {
+		if report := pod.Report(seen.Now); report != nil && report.SettingsSerial < settings.Serial {
+			seen.memory.links[pod.UID].Send(control.Command{Settings: &settings})
+		}
+	}
+	return nil
+}
+
+// applyService leaves alone all that it does not own, such as annotations and the Service's type.
+func (r *Reconciler) applyService(ctx context.Context, model *v1alpha1.ModelDeployment) error {
+	desired := workload.Service(model)
+	return ensure(ctx, r, model, desired, func(live *corev1.Service) {
+		live.Spec.Selector = desired.Spec.Selector
+		want := desired.Spec.Ports[0]
+		if i := slices.IndexFunc(live.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == want.Name }); i >= 0 {
+			live.Spec.Ports[i].Port, live.Spec.Ports[i].TargetPort = want.Port, want.TargetPort
+		} else {
+			live.Spec.Ports = desired.Spec.Ports
+		}
+	})
+}
+
+// applyGatewaySlice puts the gateways behind the Service before its last pod goes, and until the next is ready.
+func (r *Reconciler) applyGatewaySlice(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, plan policy.Plan) error {
+	gateways, err := r.Gateways.Pods(ctx)
+	if err != nil {
+		return err
+	}
+	desired := workload.GatewaySlice(model, seen.GatewayPort, gateways)
+	if seen.GatewayPort == 0 || len(seen.Serving(plan)) > 0 {
+		return remove(ctx, r.Client, model, desired)
+	}
+	return ensure(ctx, r, model, desired, func(live *discoveryv1.EndpointSlice) {
+		live.Ports, live.Endpoints = desired.Ports, desired.Endpoints
+	})
+}
+
+// applyTraffic adds pods to traffic before it takes any out.
+func (r *Reconciler) applyTraffic(ctx context.Context, seen *observation, plan policy.Plan) error {
+	for _, inTraffic := range []bool{true, false} {
+		for index, replica := range plan.Replicas {
+			pod := seen.PodOf(index)
+			if pod == nil || replica.Parked || replica.InTraffic != inTraffic || workload.InTraffic(pod.Pod) == inTraffic {
+				continue
+			}
+			patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, v1alpha1.LabelTraffic, strconv.FormatBool(inTraffic))
+			patched := pod.DeepCopy()
+			if err := r.Client.Patch(ctx, patched, client.RawPatch(types.MergePatchType, patch)); err != nil {
+				return client.IgnoreNotFound(err)
+			}
+			awaitWrite(ctx, r.Client, patched)
+		}
+	}
+	return nil
+}
+
+func (r *Reconciler) applyDeployments(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, plan policy.Plan, mayCreate bool) error {
+	var errs []error
+	for _, index := range slices.Sorted(maps.Keys(plan.Replicas)) {
+		replica, live := plan.Replicas[index], seen.Deployments[index]
+		if live == nil && !mayCreate || live != nil && !replica.Update && workload.IsParked(live) == replica.Parked && *live.Spec.Replicas <= 1 {
+			continue
+		}
+		desired := workload.Deployment(model, index, r.templateFor(model, seen), replica.Parked)
+		err := ensure(ctx, r, model, desired, func(live *appsv1.Deployment) {
+			live.Spec.Replicas = desired.Spec.Replicas
+			if replica.Update {
+				live.Spec.Template = desired.Spec.Template
+			}
+		})
+		errs = append(errs, err)
+	}
+	for index, live := range seen.Deployments {
+		if _, kept := plan.Replicas[index]; !kept {
+			errs = append(errs, remove(ctx, r.Client, model, live))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// templateFor copies a sibling where it can, so that replicas match across operator upgrades.
+func (r *Reconciler) templateFor(model *v1alpha1.ModelDeployment, seen *observation) corev1.PodTemplateSpec {
+	for _, index := range slices.Sorted(maps.Keys(seen.Deployments)) {
+		if template := &seen.Deployments[index].Spec.Template; workload.RevisionOf(template) == seen.Revision {
+			return *template
+		}
+	}
+	return r.Renderer.PodTemplate(model)
+}
+
+func sendCommands(seen *observation, plan policy.Plan) {
+	for index, replica := range plan.Replicas {
+		if replica.Command != nil {
+			seen.memory.links[seen.PodOf(index).UID].Send(*replica.Command)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package modeldeployment
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/apikey"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/policy"
+	"catnap.dev/catnap/internal/secrets"
+	"catnap.dev/catnap/internal/status"
+	"catnap.dev/catnap/internal/workload"
+)
+
+// observation adds to what status is made from the things that only acting needs.
+type observation struct {
+	status.Observation
+	apiKey *apikey.Digest
+	memory *memory
+}
+
+func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeployment, memory *memory) (*observation, error) {
+	seen := &observation{memory: memory, Observation: status.Observation{
+		Revision: workload.Revision(&model.Spec), GatewayURL: r.GatewayURL, Deployments: map[int]*appsv1.Deployment{},
+	}}
+	ours := []client.ListOption{client.InNamespace(model.Namespace), client.MatchingFields{indexByModel: string(model.UID)}, client.UnsafeDisableDeepCopy}
+
+	var deployments appsv1.DeploymentList
+	if err := r.Client.List(ctx, &deployments, ours...); err != nil {
+		return nil, err
+	}
+	for i := range deployments.Items {
+		deployment := &deployments.Items[i]
+		if index, ok := workload.ReplicaIndex(deployment); ok && metav1.IsControlledBy(deployment, model) && deployment.DeletionTimestamp.IsZero() {
+			seen.Deployments[index] = deployment
+		}
+	}
+
+	var pods corev1.PodList
+	if err := r.Client.List(ctx, &pods, ours...); err != nil {
+		return nil, err
+	}
+	seen.Pods = r.linkPods(ctx, client.ObjectKeyFromObject(model), pods.Items, memory)
+	seen.Now = time.Now()
+
+	rivals, err := r.rivals(ctx, model)
+	if err != nil {
+		return nil, err
+	}
+	seen.NameOwners = policy.NameOwners(rivals)
+	if seen.GatewayPort, err = r.ports.assign(ctx, r.Client, model); err != nil {
+		return nil, err
+	}
+	return seen, r.observeSecrets(ctx, model, seen)
+}
+
+// linkPods keeps a link to each running pod, and returns the pods with what their links know.
+func (r *Reconciler) linkPods(ctx context.Context, model client.ObjectKey, pods []corev1.Pod, memory *memory) []status.Pod {
+	for _, link := range memory.links {
+		link.departed = true
+	}
+	var seen []status.Pod
+	for i := range pods {
+		pod := &pods[i]
+		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+			continue
+		}
+		if !workload.IsDialable(pod) {
+			seen = append(seen, status.Pod{Pod: pod})
+			continue
+		}
+		peer := control.PeerAt(string(pod.UID), pod.Status.PodIP)
+		known := memory.links[pod.UID]
+		if known == nil || known.Peer() != peer || known.Closed() {
+			if known != nil {
+				known.Close()
+			}
+			changed := func(_, _ control.View[control.Report]) { r.Enqueue(model) }
+			known = &link{Link: control.Dial(context.WithoutCancel(ctx), peer, r.Keyring.Identity, changed)}
+			memory.links[pod.UID] = known
+		}
+		known.pod, known.departed = pod, false
+	}
+	for uid, link := range memory.links {
+		if link.departed {
+			link.Close()
+		}
+		// A pod that has lost its address for now is listed already.
+		if !slices.ContainsFunc(seen, func(p status.Pod) bool { return p.UID == uid }) {
+			seen = append(seen, status.Pod{Pod: link.pod, Link: new(link.View()), Departed: link.departed})
+		}
+	}
+	slices.SortFunc(seen, func(a, b status.Pod) int {
+		return cmp.Or(cmp.Compare(a.Index(), b.Index()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return seen
+}
+
+func (r *Reconciler) observeSecrets(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation) (err error) {
+	seen.memory.secrets = []string{workload.SettingsName(model)}
+	if ref := model.Spec.APIKeySecretRef; ref != nil {
+		seen.memory.secrets = append(seen.memory.secrets, ref.Name)
+	}
+	if seen.apiKey, err = r.Secrets.APIKey(ctx, model); errors.Is(err, secrets.ErrUnusableKey) {
+		seen.KeyProblem = err.Error()
+	} else if err != nil {
+		return err
+	}
+	// The kubelet tells of a volume's missing Secret only in an Event on the pod.
+	for _, name := range workload.RequiredSecrets(&model.Spec) {
+		if exists, err := r.Secrets.Exists(ctx, client.ObjectKey{Namespace: model.Namespace, Name: name}); err != nil {
+			return err
+		} else if !exists {
+			seen.SecretProblem = fmt.Sprintf("the pod needs the Secret %q, which does not exist", name)
+			break
+		}
+	}
+	return nil
+}

@@ -1,0 +1,39 @@
+package modeldeployment
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/status"
+)
+
+// statusInterval bounds the writes of a model that never rests. It delays no decision.
+const statusInterval = time.Second
+
+// publish writes a changed status, or says how long to wait first. Events follow the write that
+// counts them, so each is sent once, whichever operator gets there.
+func (r *Reconciler) publish(ctx context.Context, model *v1alpha1.ModelDeployment, next v1alpha1.ModelDeploymentStatus, happenings []status.Event, memory *memory) (time.Duration, error) {
+	if equality.Semantic.DeepEqual(model.Status, next) {
+		memory.dropDeparted()
+		return 0, nil
+	}
+	if wait := statusInterval - time.Since(memory.statusWritten); wait > 0 {
+		return wait, nil
+	}
+	happenings = append(happenings, status.Changes(&model.Status, &next)...)
+	model.Status = next
+	if err := r.Client.Status().Update(ctx, model); err != nil {
+		return 0, client.IgnoreNotFound(err)
+	}
+	memory.statusWritten = time.Now()
+	memory.dropDeparted()
+	for _, event := range happenings {
+		r.Events.Eventf(model, nil, event.Type, event.Reason, "Reconcile", "%s", event.Message)
+	}
+	awaitWrite(ctx, r.Client, model)
+	return 0, nil
+}

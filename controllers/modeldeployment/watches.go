@@ -1,0 +1,125 @@
+package modeldeployment
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/secrets"
+)
+
+const (
+	// Models are indexed by their own UID, and what belongs to them by the label that holds it.
+	indexByModel = "modelUID"
+	// Only models that share a name can be in conflict over it.
+	indexByName = "servedName"
+
+	workers = 8
+	// A refused object heals when someone else's object or quota changes, which no watch tells of.
+	maxRetryDelay = 10 * time.Second
+)
+
+// SetupWithManager registers the reconciler.
+func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager) error {
+	byLabel := func(object client.Object) []string { return []string{object.GetLabels()[v1alpha1.LabelModelUID]} }
+	indexer := manager.GetFieldIndexer()
+	if err := errors.Join(
+		indexer.IndexField(ctx, &appsv1.Deployment{}, indexByModel, byLabel),
+		indexer.IndexField(ctx, &corev1.Pod{}, indexByModel, byLabel),
+		indexer.IndexField(ctx, &v1alpha1.ModelDeployment{}, indexByModel, func(model client.Object) []string {
+			return []string{string(model.GetUID())}
+		}),
+		indexer.IndexField(ctx, &v1alpha1.ModelDeployment{}, indexByName, func(model client.Object) []string {
+			return model.(*v1alpha1.ModelDeployment).Spec.AllNames()
+		}),
+	); err != nil {
+		return err
+	}
+	return ctrl.NewControllerManagedBy(manager).
+		For(&v1alpha1.ModelDeployment{}).
+		Owns(&appsv1.Deployment{}).
+		Owns(&corev1.Service{}).
+		Owns(&discoveryv1.EndpointSlice{}).
+		Watches(&corev1.Pod{}, enqueue(r.modelOfPod)).
+		Watches(&v1alpha1.ModelDeployment{}, enqueue(r.rivals), builder.WithPredicates(namesChanged)).
+		WatchesMetadata(&corev1.Secret{}, enqueue(func(ctx context.Context, secret client.Object) ([]v1alpha1.ModelDeployment, error) {
+			return secrets.Users(ctx, r.Client, secret)
+		})).
+		WatchesRawSource(&r.trigger).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: workers,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, maxRetryDelay),
+		}).
+		Complete(r)
+}
+
+// Enqueue reconciles one model.
+func (r *Reconciler) Enqueue(model types.NamespacedName) {
+	r.trigger.Add(ctrl.Request{NamespacedName: model})
+}
+
+// EnqueueAll reconciles every model.
+func (r *Reconciler) EnqueueAll() {
+	var models v1alpha1.ModelDeploymentList
+	// It fails only before the cache has started, and the start reconciles every model.
+	_ = r.Client.List(context.Background(), &models, client.UnsafeDisableDeepCopy)
+	for i := range models.Items {
+		r.Enqueue(client.ObjectKeyFromObject(&models.Items[i]))
+	}
+}
+
+var namesChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	before, after := e.ObjectOld.(*v1alpha1.ModelDeployment), e.ObjectNew.(*v1alpha1.ModelDeployment)
+	return before.Generation != after.Generation || !slices.Equal(before.Status.ServedNames, after.Status.ServedNames)
+}}
+
+func (r *Reconciler) modelOfPod(ctx context.Context, pod client.Object) ([]v1alpha1.ModelDeployment, error) {
+	return r.listModels(ctx, pod.GetNamespace(), indexByModel, pod.GetLabels()[v1alpha1.LabelModelUID])
+}
+
+// rivals returns the models that share a name with one, itself included, and some more than once.
+func (r *Reconciler) rivals(ctx context.Context, model client.Object) (all []v1alpha1.ModelDeployment, _ error) {
+	for _, name := range model.(*v1alpha1.ModelDeployment).Spec.AllNames() {
+		models, err := r.listModels(ctx, model.GetNamespace(), indexByName, name)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, models...)
+	}
+	return all, nil
+}
+
+func (r *Reconciler) listModels(ctx context.Context, namespace, index, value string) ([]v1alpha1.ModelDeployment, error) {
+	var models v1alpha1.ModelDeploymentList
+	err := r.Client.List(ctx, &models, client.InNamespace(namespace), client.MatchingFields{index: value}, client.UnsafeDisableDeepCopy)
+	return models.Items, err
+}
+
+func enqueue(find func(context.Context, client.Object) ([]v1alpha1.ModelDeployment, error)) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) []ctrl.Request {
+		models, err := find(ctx, object)
+		if err != nil {
+			ctrl.LoggerFrom(ctx).Error(err, "Missed a change", "object", client.ObjectKeyFromObject(object))
+		}
+		requests := make([]ctrl.Request, len(models))
+		for i := range models {
+			requests[i].NamespacedName = client.ObjectKeyFromObject(&models[i])
+		}
+		return requests
+	})
+}

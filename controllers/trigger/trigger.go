@@ -1,0 +1,48 @@
+// Package trigger lets what happens outside the Kubernetes API start a reconcile.
+package trigger
+
+import (
+	"context"
+	"sync/atomic"
+
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+)
+
+// Source is a controller's source of requests. Its zero value is ready for use.
+type Source struct {
+	queue atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]
+}
+
+// Start implements source.Source.
+func (s *Source) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	s.queue.Store(&queue)
+	return nil
+}
+
+// Add never blocks. Before the controller starts it does nothing, since a start reconciles everything.
+func (s *Source) Add(request reconcile.Request) {
+	if queue := s.queue.Load(); queue != nil {
+		(*queue).Add(request)
+	}
+}
+
+func (s *Source) String() string { return "trigger" }
+
+// Everything maps every event to one request, for a controller that reconciles a single whole.
+func Everything() handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
+		return []reconcile.Request{{}}
+	})
+}
+
+// Once makes that same request when the controller starts, even if there is no object to watch.
+func Once() source.Source {
+	return source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		queue.Add(reconcile.Request{})
+		return nil
+	})
+}

@@ -1,0 +1,90 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/units"
+)
+
+// The API refuses an Event whose note is over 1 KiB.
+const maxMessageBytes = 1000
+
+// Event is a Kubernetes Event about a model.
+type Event struct {
+	Type, Reason, Message string
+}
+
+func normal(reason, format string, args ...any) Event {
+	return Event{Type: corev1.EventTypeNormal, Reason: reason, Message: clip(fmt.Sprintf(format, args...))}
+}
+
+func warning(reason, format string, args ...any) Event {
+	return Event{Type: corev1.EventTypeWarning, Reason: reason, Message: clip(fmt.Sprintf(format, args...))}
+}
+
+func clip(message string) string { return units.Clip(message, maxMessageBytes) }
+
+// describe returns the Event for a journal entry, if it deserves one.
+func describe(pod string, entry control.Entry) []Event {
+	took := units.RoundDuration(entry.Took)
+	switch entry.Kind {
+	case control.Started:
+		return []Event{normal("Started", "Pod %s serves, %s after its engine was launched", pod, took)}
+	case control.Slept:
+		return []Event{normal("Slept", "Pod %s fell asleep at level %d in %s, and %s", pod, entry.Level, took, describeFreed(entry.Memory))}
+	case control.Woke:
+		if entry.CallerWait > 0 {
+			return []Event{normal("Woke", "Pod %s woke in %s; its first caller waited %s", pod, took, units.RoundDuration(entry.CallerWait))}
+		}
+		return []Event{normal("Woke", "Pod %s woke in %s, ahead of any request", pod, took)}
+	case control.SleepFailed, control.WakeFailed, control.EngineFailed:
+		return []Event{warning(string(entry.Kind), "Pod %s restarts its engine: %s", pod, entry.Message)}
+	}
+	return nil
+}
+
+func describeFreed(memory *control.Memory) string {
+	if memory == nil || memory.Freed() == nil {
+		return "what it freed is unknown"
+	}
+	from := string(memory.Source)
+	if memory.GPU != "" {
+		from = memory.GPU + ", " + from
+	}
+	return fmt.Sprintf("freed %s of %s (%s)", units.Bytes(*memory.Freed()), units.Bytes(*memory.Awake), from)
+}
+
+// Changes returns the Events for what is new in a status.
+func Changes(before, after *v1alpha1.ModelDeploymentStatus) (events []Event) {
+	switch {
+	case before.Replicas == after.Replicas || before.Phase == "":
+	case after.Replicas == 0:
+		events = append(events, normal("ScaledToZero", "%s", meta.FindStatusCondition(after.Conditions, v1alpha1.ConditionReady).Message))
+	default:
+		events = append(events, normal("Scaled", "Replicas went from %d to %d", before.Replicas, after.Replicas))
+	}
+	if before.Revision != "" && before.Revision != after.Revision && after.Replicas > 0 {
+		events = append(events, normal("Updating", "The spec has changed, so the pods are replaced one at a time"))
+	}
+	for _, is := range after.Conditions {
+		was := meta.FindStatusCondition(before.Conditions, is.Type)
+		isNew := was == nil || was.Reason != is.Reason || is.Type == v1alpha1.ConditionSleepLevelAbandoned && was.Message != is.Message
+		// A failed engine has had its Event from the journal.
+		if isNew && isWarning(is) && is.Reason != v1alpha1.ReasonEngineFailed {
+			events = append(events, warning(is.Reason, "%s", is.Message))
+		}
+	}
+	return events
+}
+
+func isWarning(condition metav1.Condition) bool {
+	ordinary := []string{v1alpha1.ConditionReady, v1alpha1.ConditionReconciling, v1alpha1.ConditionSleeping}
+	return !slices.Contains(ordinary, condition.Type) || condition.Type == v1alpha1.ConditionReady && condition.Status == metav1.ConditionUnknown
+}

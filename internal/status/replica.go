@@ -1,0 +1,82 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/workload"
+)
+
+// health is how one pod is doing. Reason and message are empty for one that simply serves.
+type health struct {
+	phase           v1alpha1.Phase
+	reason, message string
+}
+
+func (o *Observation) healthOf(pod Pod) health {
+	if report := pod.Report(o.Now); report != nil {
+		return engineHealth(report)
+	}
+	if trouble, found := o.podTrouble(pod.Pod); found {
+		return trouble
+	}
+	if workload.IsReady(pod.Pod) && pod.Link != nil {
+		return health{v1alpha1.PhasePending, v1alpha1.ReasonSupervisorUnreachable,
+			fmt.Sprintf("the operator cannot reach its supervisor on port %d, so it will not sleep: %s", control.Port, rootCause(pod.Link.Err))}
+	}
+	return health{v1alpha1.PhasePending, v1alpha1.ReasonStarting, "its containers are starting"}
+}
+
+func engineHealth(report *control.Report) health {
+	switch report.State {
+	case control.Awake, control.Draining:
+		return health{phase: v1alpha1.PhaseAwake}
+	case control.Sleeping:
+		if report.Engine != nil && report.Engine.GPUShortfall != nil {
+			return health{phase: v1alpha1.PhaseSleeping, message: report.Explain()}
+		}
+		return health{phase: v1alpha1.PhaseSleeping}
+	case control.Waking:
+		return health{phase: v1alpha1.PhaseWaking}
+	case control.Failed:
+		return health{v1alpha1.PhaseFailed, v1alpha1.ReasonEngineFailed, report.Explain()}
+	}
+	return health{v1alpha1.PhaseStarting, v1alpha1.ReasonStarting, report.Explain()}
+}
+
+// podTrouble passes on what the scheduler or the kubelet says is wrong.
+func (o *Observation) podTrouble(pod *corev1.Pod) (health, bool) {
+	if o.SecretProblem != "" && pod.Status.Phase == corev1.PodPending {
+		return health{v1alpha1.PhaseFailed, v1alpha1.ReasonSecretMissing, o.SecretProblem}, true
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			// Not a failure: a node may be on its way.
+			return health{v1alpha1.PhasePending, cmp.Or(condition.Reason, v1alpha1.ReasonStarting), "it is not scheduled: " + condition.Message}, true
+		}
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting := container.State.Waiting
+		if waiting == nil || slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason) {
+			continue
+		}
+		message := fmt.Sprintf("its container %s cannot start: %s", container.Name, cmp.Or(waiting.Message, waiting.Reason))
+		if last := container.LastTerminationState.Terminated; last != nil {
+			message = strings.TrimSpace(fmt.Sprintf("its container %s keeps ending, last with %s (status %d) %s", container.Name, last.Reason, last.ExitCode, last.Message))
+		}
+		return health{v1alpha1.PhaseFailed, waiting.Reason, message}, true
+	}
+	return health{}, false
+}
+
+// rootCause drops the layers of a network error, whose port numbers differ with each attempt.
+func rootCause(err error) string {
+	text := fmt.Sprint(err)
+	return strings.TrimSpace(text[strings.LastIndex(text, ": ")+1:])
+}
