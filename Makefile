@@ -44,7 +44,7 @@ test: local-cluster ## Run the tests, on a real control plane with a simulated e
 test-vllm: local-cluster ## Run the contract and the main story against real vLLM on the CPU.
 	test/vllm/install.sh bin/vllm-env
 	CATNAP_CONTRACT_ENGINE="$$PWD/bin/vllm-env/bin/vllm-on-cpu" go test $(GO_FLAGS) -count=1 -timeout=15m ./test/contract
-	go test $(GO_FLAGS) -count=1 -timeout=15m -v -tags=vllm ./test/realvllm
+	go tool ginkgo run $(GO_FLAGS) --tags=vllm --label-filter=vllm --timeout=20m --no-color ./test/cluster
 
 .PHONY: generate
 generate: $(CONTROLLER_GEN) ## Write the deep-copy code, the CRDs and the RBAC roles.

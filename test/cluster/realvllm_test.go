@@ -1,0 +1,84 @@
+//go:build vllm
+
+package cluster_test
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+// Importing PyTorch and vLLM from a cold disk is slow.
+const realStart = 5 * time.Minute
+
+func vllmProgram(name string) string {
+	return must(filepath.Abs(filepath.Join("..", "..", "bin", "vllm-env", "bin", name)))
+}
+
+// deployReal runs vLLM's official release with a real model on the CPU. Only the GPU is simulated.
+func deployReal(spec string) *model {
+	GinkgoHelper()
+	m := draft("smol", fmt.Sprintf("{model: HuggingFaceTB/SmolLM2-135M-Instruct, command: [%q, serve], args: [--max-model-len=512], %s}", vllmProgram("vllm-on-cpu"), spec)).apply()
+	Eventually(m.status, realStart).Should(inPhase(v1alpha1.PhaseAwake))
+	return m.ready()
+}
+
+// askOpenAI uses the official client, with retries off.
+func askOpenAI(args ...string) string {
+	GinkgoHelper()
+	args = append([]string{"../vllm/ask.py", "--base-url", access.Gateway + "/" + namespace + "/v1", "--api-key", "sesame"}, args...)
+	output, err := exec.CommandContext(ctx, vllmProgram("python"), args...).CombinedOutput()
+	Expect(err).NotTo(HaveOccurred(), "%s", output)
+	return strings.TrimSpace(string(output))
+}
+
+var _ = Describe("Real vLLM", Label("vllm"), Serial, func() {
+	It("gives the official client the same answer awake, from both levels of sleep, and from zero pods", func() {
+		const question = "What is the capital of France?"
+		createSecret("keys", map[string]string{"smol": "sesame"})
+		m := deployReal("apiKeySecretRef: {name: keys, key: smol}").listed("sesame")
+		Expect(vllm.DefaultImage).To(HaveSuffix(":v" + m.status().VLLMVersion))
+		answer := askOpenAI("--model", "smol", question)
+		Expect(answer).To(ContainSubstring("Paris"))
+
+		for level := 1; level <= 2; level++ {
+			m.patch(fmt.Sprintf("sleep: {level: %d, after: 2s}", level))
+			Eventually(m.events).Should(ContainElement(ContainSubstring("fell asleep at level %d", level)))
+			memory := m.asleep().status().Memory
+			Expect(memory.Source).To(Equal(v1alpha1.SourceNVMLProcess))
+			// The model has 134.5 million parameters of two bytes each.
+			Expect(memory.Freed.Value()).To(BeNumerically("~", 269e6, 3e6))
+			Expect(memory.Weights.Value()).To(BeNumerically("~", 269e6, 6e6))
+			Expect(askOpenAI("--list")).To(Equal("smol"))
+
+			m.patch("sleep: {after: 1h}")
+			Expect(m.status()).To(inPhase(v1alpha1.PhaseSleeping))
+			Expect(askOpenAI("--model", "smol", "--stream", question)).To(Equal(answer))
+			Eventually(m.status).Should(withWakes(level))
+			status := m.status()
+			AddReportEntry(fmt.Sprintf("level %d on the CPU", level), fmt.Sprintf("wake %s, caller waited %s, freed %s on the simulated GPU, cold start %s",
+				status.Wake.Last.Duration, status.CallerWait.Last.Duration, memory.Freed, status.ColdStart.Duration))
+		}
+		status := m.status()
+		Expect(status.Conditions).To(HaveEach(HaveField("Type", BeElementOf(v1alpha1.ConditionReady, v1alpha1.ConditionSleeping))))
+		Expect(status.ReplicaStatuses).To(ConsistOf(HaveField("EngineRestarts", BeZero())))
+		Expect(status.Serving.MeanE2E.Duration).To(BeNumerically(">", status.Serving.MeanTTFT.Duration))
+
+		m.patch("sleep: {scaleToZeroAfter: 1s}")
+		m.atZero()
+		Expect(askOpenAI("--model", "smol", question)).To(Equal(answer))
+	})
+
+	It("has its own last error shown when it fails to start", func() {
+		m := draft("smol", fmt.Sprintf("{model: HuggingFaceTB/SmolLM2-135M-Instruct, command: [%q, serve], args: [--max-model-len=999999]}", vllmProgram("vllm-on-cpu"))).apply()
+		Eventually(m.status, realStart).Should(warnOf(v1alpha1.ConditionStalled, "max_model_len (999999) is greater than"))
+	})
+})
