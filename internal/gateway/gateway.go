@@ -48,15 +48,17 @@ func Run(ctx context.Context, config Config, source Source, log logr.Logger) err
 	server.BaseContext = withListenersModel
 	operator := control.NewServer(config.PodUID, g)
 	controlServer := &http.Server{Handler: operator.Handler(), ReadHeaderTimeout: config.Limits.SendTimeout}
-	g.catalog = newCatalog(&ports{listen: g.listen, server: server, log: log}, operator)
+	g.catalog = newCatalog(newPorts(g.listen, server, log), operator)
 
 	serving, err := g.listen(control.ServingPort)
 	if err != nil {
 		return err
 	}
+	// The server closes it too, but only if the catalog was ever whole.
+	defer serving.Close()
 	controlling, err := g.listen(control.Port)
 	if err != nil {
-		return errors.Join(err, serving.Close())
+		return err
 	}
 
 	// Held requests need the watches and the operator, so those outlive ctx.

@@ -73,6 +73,8 @@ func (g *gateway) serveNamespace(w http.ResponseWriter, r *http.Request) *proxy.
 
 // serveModel answers for a model's Service, as its pod would.
 func (g *gateway) serveModel(w http.ResponseWriter, r *http.Request, m *model) *proxy.Error {
+	// A kept connection would stay here after the Service has moved on to a pod, or to a new model of this name.
+	w.Header().Set("Connection", "close")
 	known := m.route.Load()
 	switch path := r.URL.Path; {
 	case isRead(r) && path == vllm.PathHealth:

@@ -14,6 +14,8 @@ type ports struct {
 	server *http.Server
 	log    logr.Logger
 	open   map[*model]*modelListener
+	// wanted holds the ports that could not be opened.
+	wanted map[*model]int32
 }
 
 // A modelListener's connections lead to its model for good, even once the port is another's.
@@ -23,29 +25,43 @@ type modelListener struct {
 	port  int32
 }
 
-// assign gives a model a port, or with 0 takes it away. A failure is retried on the next call.
+func newPorts(listen func(port int32) (net.Listener, error), server *http.Server, log logr.Logger) *ports {
+	return &ports{listen: listen, server: server, log: log, open: map[*model]*modelListener{}, wanted: map[*model]int32{}}
+}
+
+// assign gives a model a port, or with 0 takes it away. A failure is retried on the next call,
+// and when another model gives the port up, since the news of the two may come in either order.
 func (p *ports) assign(m *model, port int32) {
 	if current, ok := p.open[m]; ok {
 		if current.port == port {
 			return
 		}
-		_ = current.Close() // The server may have closed it first.
-		delete(p.open, m)
+		p.release(current)
 	}
+	delete(p.wanted, m)
 	if port == 0 {
 		return
 	}
 	socket, err := p.listen(port)
 	if err != nil {
 		p.log.Error(err, "Requests through the model's Service fail while it has no pod", "model", m.key)
+		p.wanted[m] = port
 		return
 	}
 	listener := &modelListener{Listener: socket, model: m, port: port}
-	if p.open == nil {
-		p.open = map[*model]*modelListener{}
-	}
 	p.open[m] = listener
 	go p.server.Serve(listener) //nolint:errcheck // It returns only when the listener is closed.
+}
+
+func (p *ports) release(listener *modelListener) {
+	_ = listener.Close() // The server may have closed it first.
+	delete(p.open, listener.model)
+	for heir, port := range p.wanted {
+		if port == listener.port {
+			p.assign(heir, port)
+			return
+		}
+	}
 }
 
 type modelKey struct{}

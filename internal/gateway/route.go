@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/apikey"
@@ -87,12 +88,16 @@ func (r *Route) explain(model *v1alpha1.ModelDeployment) {
 	if model.Status.ObservedGeneration != model.Generation {
 		return
 	}
-	if stalled := meta.FindStatusCondition(model.Status.Conditions, v1alpha1.ConditionStalled); stalled != nil {
+	if stalled := meta.FindStatusCondition(model.Status.Conditions, v1alpha1.ConditionStalled); isTrue(stalled) {
 		r.Failure = proxy.ModelFailed(stalled.Message)
 	}
-	if progress := meta.FindStatusCondition(model.Status.Conditions, v1alpha1.ConditionReconciling); progress != nil {
+	if progress := meta.FindStatusCondition(model.Status.Conditions, v1alpha1.ConditionReconciling); isTrue(progress) {
 		r.Awaiting = progress.Message
 	}
+}
+
+func isTrue(condition *metav1.Condition) bool {
+	return condition != nil && condition.Status == metav1.ConditionTrue
 }
 
 func readyEndpoints(pods []corev1.Pod) map[string][]Endpoint {

@@ -48,6 +48,9 @@ func (d *Door) Receive(w http.ResponseWriter, r *http.Request, route vllm.Route,
 	err := x.readBody(account)
 	if err == nil {
 		err = x.readFields()
+	} else {
+		// To keep the connection, net/http would wait for the rest of the body before it refuses.
+		w.Header().Set("Connection", "close")
 	}
 	if err != nil {
 		x.Close()

@@ -21,6 +21,8 @@ const (
 	retrySoon  = time.Second
 	retryLater = 10 * time.Second
 	maxEchoed  = 256
+	// statusCallerLeft is nginx's, since HTTP has none.
+	statusCallerLeft = 499
 )
 
 // Error is an answer in OpenAI's shape, given in place of the engine's.
@@ -147,6 +149,12 @@ func (e Error) Decline() *Error {
 
 func connectionLost(peer string, cause error) *Error {
 	return newError(http.StatusBadGateway, "connection_lost", retrySoon, "The connection to %s broke before its answer was complete: %v.", peer, cause)
+}
+
+// callerLeft is read by a caller that closed only its sending half. Left unanswered, it would
+// get an empty 200.
+func callerLeft() *Error {
+	return newError(statusCallerLeft, "request_cancelled", 0, "The request was cancelled, because the caller closed its side of the connection.")
 }
 
 func replicaBound(what string) *Error {

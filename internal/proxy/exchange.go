@@ -29,7 +29,7 @@ type Exchange struct {
 	charge     charge
 
 	heldSince     time.Time
-	nextComment   time.Time
+	silentSince   time.Time
 	writeDeadline time.Time
 	// committed means that status 200 went out early, so an error must be an event.
 	committed bool
@@ -45,17 +45,13 @@ type Patience struct {
 // Hold waits until ready yields. It returns ErrHoldTimeout, or another error if the caller has
 // left. All the holds of one exchange share the timeout.
 func (x *Exchange) Hold(ready <-chan struct{}, patience Patience) error {
-	if x.heldSince.IsZero() {
-		before, _ := strconv.ParseUint(x.r.Header.Get(headerHeld), 10, 32) // Absent is 0.
-		x.heldSince = time.Now().Add(-time.Duration(before) * time.Millisecond)
-		x.nextComment = x.heldSince.Add(patience.KeepAlive)
-	}
+	x.countAsHeldSince(time.Now())
 	timeout := time.NewTimer(time.Until(x.heldSince.Add(patience.Timeout)))
 	defer timeout.Stop()
 	for {
 		var comment <-chan time.Time
 		if x.Fields.Stream && patience.KeepAlive > 0 {
-			comment = time.After(time.Until(x.nextComment))
+			comment = time.After(time.Until(x.silentSince.Add(patience.KeepAlive)))
 		}
 		select {
 		case <-ready:
@@ -63,14 +59,31 @@ func (x *Exchange) Hold(ready <-chan struct{}, patience Patience) error {
 		case <-timeout.C:
 			return ErrHoldTimeout
 		case <-x.r.Context().Done():
+			x.Fail(callerLeft())
 			return x.r.Context().Err()
 		case <-comment:
-			x.nextComment = time.Now().Add(patience.KeepAlive)
+			x.silentSince = time.Now()
 			if err := x.comment(); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// countAsHeldSince starts the hold's clock, unless it runs already.
+func (x *Exchange) countAsHeldSince(start time.Time) {
+	if x.heldSince.IsZero() {
+		before, _ := strconv.ParseUint(x.r.Header.Get(headerHeld), 10, 32) // Absent is 0.
+		x.heldSince = start.Add(-time.Duration(before) * time.Millisecond)
+		x.silentSince = x.heldSince
+	}
+}
+
+// ReleaseDelay spreads a backlog's release, given each request's place in it, so that it does
+// not overflow the listen queue of an engine that has only just woken.
+func ReleaseDelay(place int) time.Duration {
+	const batch, gap = 64, 10 * time.Millisecond
+	return time.Duration(place/batch) * gap
 }
 
 // Pause waits out a ReleaseDelay, unless the caller leaves.

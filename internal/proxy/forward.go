@@ -14,27 +14,27 @@ import (
 
 const maxErrorBytes = 64 << 10
 
-// hopHeaders concern one connection, or are written afresh for the next.
-var hopHeaders = map[string]bool{
-	"Connection": true, "Keep-Alive": true, "Proxy-Authenticate": true, "Proxy-Authorization": true,
-	"Proxy-Connection": true, "Te": true, "Trailer": true, "Transfer-Encoding": true, "Upgrade": true,
-	"Expect": true, headerHeld: true, headerDeclined: true,
-}
-
 // Forward sends the request and relays the answer, be that an error. It returns an error only
 // if the engine never got the request and the caller has not been answered, so that the
 // request may go elsewhere. That error is an *Error if the server declined.
 func (x *Exchange) Forward(upstream *Upstream) error {
+	began := time.Now()
 	ctx := x.r.Context()
 	for ctx.Err() == nil {
 		c, reused, err := upstream.get(ctx)
 		if err == nil {
 			err = x.forwardOn(upstream, c)
 		}
-		if _, declined := errors.AsType[*Error](err); ctx.Err() == nil && (err == nil || declined || !reused) {
+		if err == nil {
+			return nil
+		}
+		if _, declined := errors.AsType[*Error](err); ctx.Err() == nil && (declined || !reused) {
+			// A supervisor may have held the request for long before it declined.
+			x.countAsHeldSince(began)
 			return err
 		}
 	}
+	x.Fail(callerLeft())
 	return nil
 }
 
@@ -58,10 +58,12 @@ func (x *Exchange) forwardOn(upstream *Upstream, c *conn) error {
 
 	sendErr := x.writeRequest(c)
 	// A server may refuse a request without reading it all, so look for an answer either way.
-	resp, err := http.ReadResponse(c.reader, x.r) //nolint:bodyclose // Closing would drain it; the connection is closed instead.
+	resp, err := readAnswer(c, x.r) //nolint:bodyclose // Closing would drain it; the connection is closed instead.
 	switch {
 	case err != nil && sendErr != nil:
 		return sendErr
+	case errors.Is(err, errUnread), err != nil && x.r.Context().Err() != nil:
+		return err
 	case err != nil:
 		x.Fail(connectionLost(upstream.name, plainCause(err)))
 		return nil
@@ -72,48 +74,6 @@ func (x *Exchange) forwardOn(upstream *Upstream, c *conn) error {
 	// After an exception, vLLM closes the connection without saying so.
 	reusable = x.relay(upstream.name, resp, c) && sendErr == nil && !resp.Close && resp.StatusCode < http.StatusInternalServerError
 	return nil
-}
-
-// writeRequest can trust the headers: net/http has refused any that holds a line break.
-func (x *Exchange) writeRequest(c *conn) error {
-	var body []byte
-	if x.body != nil {
-		body = *x.body
-	}
-	buffer := getBuffer(4 << 10)
-	defer putBuffer(buffer)
-	head := appendAll(*buffer, x.r.Method, " ", x.Route.Path)
-	if query := x.r.URL.RawQuery; query != "" {
-		head = appendAll(head, "?", query)
-	}
-	head = append(head, " HTTP/1.1\r\nHost: localhost\r\nContent-Length: "...)
-	head = strconv.AppendInt(head, int64(len(body)), 10)
-	if !x.heldSince.IsZero() {
-		head = appendAll(head, "\r\n", headerHeld, ": ")
-		head = strconv.AppendInt(head, time.Since(x.heldSince).Milliseconds(), 10)
-	}
-	for name, values := range x.r.Header {
-		if hopHeaders[name] || name == "Content-Length" {
-			continue
-		}
-		for _, value := range values {
-			head = appendAll(head, "\r\n", name, ": ", value)
-		}
-	}
-	head = append(head, "\r\n\r\n"...)
-	if len(body) <= cap(head)-len(head) {
-		_, err := c.Write(append(head, body...))
-		return err
-	}
-	_, err := (&net.Buffers{head, body}).WriteTo(c.Conn)
-	return err
-}
-
-func appendAll(buffer []byte, parts ...string) []byte {
-	for _, part := range parts {
-		buffer = append(buffer, part...)
-	}
-	return buffer
 }
 
 func readDeclined(resp *http.Response) *Error {

@@ -3,8 +3,6 @@ package proxy
 import (
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -24,13 +22,7 @@ type Limits struct {
 	StallTimeout time.Duration
 }
 
-const (
-	sendRate = 64 << 10
-	// IdleTimeout is how long a caller's idle connection is kept: longer than common load
-	// balancers keep theirs, so that it is they who close.
-	IdleTimeout    = 620 * time.Second
-	maxHeaderBytes = 64 << 10
-)
+const sendRate = 64 << 10
 
 // DefaultLimits are the limits where no flag says otherwise.
 func DefaultLimits() Limits {
@@ -54,30 +46,4 @@ func (l Limits) Validate() error {
 		return fmt.Errorf("--max-held-bytes must be at least twice --max-body-bytes, which is %d", l.MaxBodyBytes)
 	}
 	return nil
-}
-
-// NewServer returns a server with no limit on an answer's length, since streams are long.
-func (l Limits) NewServer(handler http.Handler) *http.Server {
-	return &http.Server{
-		Handler: handler,
-		// It also bounds the body of a request that is refused unread. Receive lifts it.
-		ReadTimeout:    l.SendTimeout,
-		IdleTimeout:    IdleTimeout,
-		MaxHeaderBytes: maxHeaderBytes,
-	}
-}
-
-// Serve runs a server, and returns nil once it has been shut down.
-func Serve(server *http.Server, listener net.Listener) error {
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
-}
-
-// ReleaseDelay spreads a backlog's release, given each request's place in it, so that it does
-// not overflow the listen queue of an engine that has only just woken.
-func ReleaseDelay(place int) time.Duration {
-	const batch, gap = 64, 10 * time.Millisecond
-	return time.Duration(place/batch) * gap
 }

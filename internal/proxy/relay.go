@@ -6,16 +6,16 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 
 	"catnap.dev/catnap/internal/units"
 )
 
 const eventStream = "text/event-stream"
 
-// relay passes an answer on as it comes, and reports whether it read all of it.
+// relay passes an answer on as it comes, and reports whether it read all of it. It panics with
+// http.ErrAbortHandler if either side breaks off midway.
 func (x *Exchange) relay(peer string, resp *http.Response, c *conn) bool {
-	isStream := strings.HasPrefix(resp.Header.Get("Content-Type"), eventStream)
+	isStream := isEventStream(resp)
 	if x.committed && (!isStream || resp.StatusCode != http.StatusOK) {
 		x.sendErrorEvent(asErrorEvent(resp))
 		return false
@@ -28,8 +28,8 @@ func (x *Exchange) relay(peer string, resp *http.Response, c *conn) bool {
 	size := 32 << 10
 	if isStream {
 		size = 2 << 10
-		if c.reader.Buffered() == 0 && x.send(nil, true) != nil {
-			return false
+		if c.reader.Buffered() == 0 {
+			x.sendOrAbort(nil, true)
 		}
 	}
 	buffer := getBuffer(size)
@@ -40,11 +40,10 @@ func (x *Exchange) relay(peer string, resp *http.Response, c *conn) bool {
 		n, err := resp.Body.Read(chunk)
 		if n > 0 {
 			betweenEvents = bytes.HasSuffix(chunk[:n], []byte("\n\n"))
-			// At the end, returning flushes the rest in one write.
-			if x.send(chunk[:n], resp.ContentLength < 0 && err == nil) != nil {
-				return false
-			}
 		}
+		// At the end, returning flushes the rest in one write. That write needs the fresh
+		// deadline that sending sets, even if there is nothing more to send.
+		x.sendOrAbort(chunk[:n], err == nil && (isStream || resp.ContentLength < 0))
 		if errors.Is(err, io.EOF) {
 			return true
 		}
@@ -56,12 +55,17 @@ func (x *Exchange) relay(peer string, resp *http.Response, c *conn) bool {
 
 func (x *Exchange) relayHeader(resp *http.Response, isStream bool) {
 	header := x.w.Header()
+	// Where the engine names no type, net/http would guess one from text that a user chose.
+	header["Content-Type"] = nil
+	connection := resp.Header["Connection"]
 	for name, values := range resp.Header {
-		if !hopHeaders[name] {
+		if !isHopHeader(name, connection) {
 			header[name] = values
 		}
 	}
 	if isStream {
+		// An error event must have room, and must not make up the length of a cut stream.
+		delete(header, "Content-Length")
 		markUnbuffered(header)
 	}
 	x.w.WriteHeader(resp.StatusCode)
@@ -71,6 +75,12 @@ func (x *Exchange) relayHeader(resp *http.Response, isStream bool) {
 func markUnbuffered(header http.Header) {
 	header.Set("X-Accel-Buffering", "no")
 	header.Set("Cache-Control", "no-cache")
+}
+
+func (x *Exchange) sendOrAbort(data []byte, flush bool) {
+	if x.send(data, flush) != nil {
+		panic(http.ErrAbortHandler)
+	}
 }
 
 // abort breaks the caller's connection, so that a cut answer cannot pass for a whole one. A

@@ -1,0 +1,184 @@
+package proxy
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"catnap.dev/catnap/internal/proxy/proxytest"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+const (
+	chatPath   = "/v1/chat/completions"
+	plainBody  = `{"model":"m"}`
+	streamBody = `{"model":"m","stream":true}`
+	event      = "data: {}\n\n"
+	okAnswer   = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+	streamHead = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+	lastChunk  = "0\r\n\r\n"
+)
+
+func chunk(text string) string { return fmt.Sprintf("%x\r\n%s\r\n", len(text), text) }
+
+func rawPost(body string) string {
+	return fmt.Sprintf("POST %s HTTP/1.1\r\nHost: front\r\nContent-Length: %d\r\n\r\n%s", chatPath, len(body), body)
+}
+
+// patientLimits has no time limit that a busy machine could reach.
+func patientLimits() Limits {
+	limits := DefaultLimits()
+	limits.SendTimeout, limits.StallTimeout = time.Hour, time.Hour
+	return limits
+}
+
+// front is a server built as the gateway and the supervisor are.
+type front struct {
+	address, url string
+	door         *Door
+}
+
+func startFront(t *testing.T, limits Limits, serve func(*Exchange)) *front {
+	door := NewDoor(limits)
+	server := httptest.NewUnstartedServer(nil)
+	server.Config = limits.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == vllm.PathMetrics {
+			serve(door.Begin(w, r, vllm.Route{Path: r.URL.Path}))
+			return
+		}
+		route, err := Route(w, r.Method, r.URL.Path)
+		var x *Exchange
+		if err == nil {
+			x, err = door.Receive(w, r, route, "account")
+		}
+		if err != nil {
+			err.Write(w)
+			return
+		}
+		defer x.Close()
+		serve(x)
+	}))
+	server.Start()
+	t.Cleanup(server.Close)
+	return &front{address: server.Listener.Addr().String(), url: server.URL + chatPath, door: door}
+}
+
+func (f *front) heldBytes() int64 {
+	f.door.budget.mu.Lock()
+	defer f.door.budget.mu.Unlock()
+	return f.door.limits.MaxHeldBytes - f.door.budget.free
+}
+
+// forwardTo answers "undelivered" where the gateway would try another pod.
+func forwardTo(upstream *Upstream) func(*Exchange) {
+	return func(x *Exchange) {
+		if err := x.Forward(upstream); err != nil {
+			x.Fail(newError(http.StatusServiceUnavailable, "undelivered", 0, "gone=%t: %v", PeerIsGone(err), err))
+		}
+	}
+}
+
+// A peer is a server whose every byte the test writes.
+type peer struct {
+	upstream       *Upstream
+	calls          chan *call
+	dialled, ended atomic.Int32
+}
+
+// A call is a request that a peer has read whole.
+type call struct {
+	*http.Request
+	body string
+	conn net.Conn
+}
+
+// say ignores a front that has hung up, since tests look at what the caller gets.
+func (c *call) say(text string) *call {
+	_, _ = io.WriteString(c.conn, text)
+	return c
+}
+
+func (c *call) hangUp() { _ = c.conn.Close() }
+
+func listen(t *testing.T, network, address string) net.Listener {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), network, address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+func startPeer(t *testing.T) *peer {
+	listener := listen(t, "tcp", "127.0.0.1:0")
+	p := &peer{upstream: NewUpstream("the engine", "tcp", listener.Addr().String(), time.Hour), calls: make(chan *call, 16)}
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			p.dialled.Add(1)
+			go p.read(conn)
+			go func() {
+				<-t.Context().Done()
+				_ = conn.Close()
+			}()
+		}
+	}()
+	return p
+}
+
+func (p *peer) read(conn net.Conn) {
+	defer p.ended.Add(1)
+	for reader := bufio.NewReader(conn); ; {
+		request, err := http.ReadRequest(reader)
+		if err != nil {
+			return
+		}
+		body, err := io.ReadAll(request.Body)
+		if err != nil {
+			return
+		}
+		p.calls <- &call{Request: request, body: string(body), conn: conn}
+	}
+}
+
+func (p *peer) next(t *testing.T) *call {
+	t.Helper()
+	return proxytest.Await(t, p.calls)
+}
+
+func (p *peer) pooled() int {
+	p.upstream.mu.Lock()
+	defer p.upstream.mu.Unlock()
+	return len(p.upstream.idle)
+}
+
+func startPair(t *testing.T) (*front, *peer) {
+	p := startPeer(t)
+	return startFront(t, patientLimits(), forwardTo(p.upstream)), p
+}
+
+// holdThen holds requests as the gateway does, until release is called.
+func holdThen(patience Patience, next func(*Exchange)) (serve func(*Exchange), release func()) {
+	ready := make(chan struct{})
+	return func(x *Exchange) {
+		switch err := x.Hold(ready, patience); {
+		case err == nil:
+			next(x)
+		case errors.Is(err, ErrHoldTimeout):
+			x.Fail(HoldTimeout(patience.Timeout, "it sleeps"))
+		}
+	}, sync.OnceFunc(func() { close(ready) })
+}
+
+func serveHandler(t *testing.T, handler http.HandlerFunc) (address string) {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.Listener.Addr().String()
+}

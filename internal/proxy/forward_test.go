@@ -1,0 +1,123 @@
+package proxy
+
+import (
+	"context"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	pt "catnap.dev/catnap/internal/proxy/proxytest"
+)
+
+func TestARequestThatWasReadIsNeverSentAgain(t *testing.T) {
+	g := pt.Parallel(t)
+	f, p := startPair(t)
+	// A failure on a kept connection is the one that tempts clients to retry.
+	answer := pt.Start(t.Context(), f.url, plainBody)
+	p.next(t).say(okAnswer)
+	g.Expect(pt.Await(t, answer)).To(pt.BeServed("ok"))
+	g.Eventually(p.pooled).Should(Equal(1))
+
+	answer = pt.Start(t.Context(), f.url, plainBody)
+	p.next(t).hangUp()
+	g.Expect(pt.Await(t, answer)).To(pt.BeRefused(http.StatusBadGateway, "connection_lost", "the engine"))
+	g.Expect(p.dialled.Load()).To(BeEquivalentTo(1))
+}
+
+func TestAConnectionThatTheServerClosedIsNotUsed(t *testing.T) {
+	g := pt.Parallel(t)
+	f, p := startPair(t)
+	answer := pt.Start(t.Context(), f.url, plainBody)
+	first := p.next(t).say(okAnswer)
+	g.Expect(pt.Await(t, answer)).To(pt.BeServed("ok"))
+	g.Eventually(p.pooled).Should(Equal(1))
+	kept := p.upstream.pop()
+	first.hangUp()
+	g.Eventually(kept.usable).WithArguments(time.Hour).Should(BeFalse())
+	p.upstream.put(kept)
+
+	answer = pt.Start(t.Context(), f.url, plainBody)
+	p.next(t).say(okAnswer)
+	g.Expect(pt.Await(t, answer)).To(pt.BeServed("ok"))
+}
+
+func TestAnUnusedPoolEmptiesItself(t *testing.T) {
+	g := pt.Parallel(t)
+	p := startPeer(t)
+	p.upstream.idleTimeout = 10 * time.Millisecond
+	f := startFront(t, patientLimits(), forwardTo(p.upstream))
+	for round := range 2 {
+		answer := pt.Start(t.Context(), f.url, plainBody)
+		p.next(t).say(okAnswer)
+		g.Expect(pt.Await(t, answer)).To(pt.BeServed("ok"))
+		g.Eventually(p.ended.Load).Should(BeEquivalentTo(round + 1))
+	}
+}
+
+func TestARequestThatNoServerReadMayGoElsewhere(t *testing.T) {
+	g := pt.Parallel(t)
+	socket := filepath.Join(t.TempDir(), "s")
+	f := startFront(t, patientLimits(), forwardTo(NewUpstream("the engine", "unix", socket, time.Hour)))
+	g.Expect(pt.Post(t.Context(), f.url, plainBody)).To(pt.BeRefused(http.StatusServiceUnavailable, "undelivered", "gone=true"))
+
+	listener := listen(t, "unix", socket)
+	// The first fits in the socket's buffer, so sending it succeeds.
+	for _, size := range []int{0, 4 << 20} {
+		answer := pt.Start(t.Context(), f.url, plainBody+strings.Repeat(" ", size))
+		conn, err := listener.Accept()
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(conn.Read(make([]byte, 1))).To(Equal(1))
+		g.Expect(conn.Close()).To(Succeed())
+		g.Expect(pt.Await(t, answer)).To(pt.BeRefused(http.StatusServiceUnavailable, "undelivered", "gone=false"))
+	}
+}
+
+func TestADeclineKeepsItsCause(t *testing.T) {
+	g := pt.Parallel(t)
+	upstream := NewUpstream("the pod", "tcp", serveHandler(t, func(w http.ResponseWriter, _ *http.Request) { PodStopping().Decline().Write(w) }), time.Hour)
+	errs := make(chan error, 1)
+	f := startFront(t, patientLimits(), func(x *Exchange) { errs <- x.Forward(upstream) })
+	pt.Start(t.Context(), f.url, plainBody)
+	g.Expect(pt.Await(t, errs)).To(Equal(PodStopping()))
+}
+
+func TestARefusalBeforeTheBodyWasReadIsRelayed(t *testing.T) {
+	g := pt.Parallel(t)
+	upstream := NewUpstream("the pod", "tcp", serveHandler(t, func(w http.ResponseWriter, _ *http.Request) { Unauthorized().Write(w) }), time.Hour)
+	f := startFront(t, patientLimits(), forwardTo(upstream))
+	g.Expect(pt.Post(t.Context(), f.url, plainBody+strings.Repeat(" ", 16<<20))).To(pt.BeRefused(http.StatusUnauthorized, "invalid_api_key"))
+}
+
+func TestACallerWhoLeavesAbortsTheRequest(t *testing.T) {
+	for name, sent := range map[string]string{"before the answer": "", "within it": streamHead + chunk(event)} {
+		t.Run(name, func(t *testing.T) {
+			g := pt.Parallel(t)
+			f, p := startPair(t)
+			ctx, leave := context.WithCancel(t.Context())
+			pt.Start(ctx, f.url, streamBody+strings.Repeat(" ", 2*smallBody))
+			p.next(t).say(sent)
+			leave()
+			g.Eventually(p.ended.Load).Should(BeEquivalentTo(1))
+			g.Eventually(f.heldBytes).Should(BeZero())
+			g.Expect(p.dialled.Load()).To(BeEquivalentTo(1))
+		})
+	}
+}
+
+func TestACallerWhoOnlyStopsSendingIsToldOfTheCancellation(t *testing.T) {
+	g := pt.Parallel(t)
+	forwarding, p := startPair(t)
+	caller := pt.Dial(t, forwarding.address).Send(rawPost(plainBody))
+	p.next(t)
+	g.Expect(caller.CloseWrite()).To(Succeed())
+	g.Expect(caller.Answer()).To(pt.BeRefused(statusCallerLeft, "request_cancelled"))
+
+	hold, _ := holdThen(Patience{Timeout: time.Hour}, nil)
+	caller = pt.Dial(t, startFront(t, patientLimits(), hold).address).Send(rawPost(plainBody))
+	g.Expect(caller.CloseWrite()).To(Succeed())
+	g.Expect(caller.Answer()).To(pt.BeRefused(statusCallerLeft, "request_cancelled"))
+}

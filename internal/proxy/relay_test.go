@@ -1,0 +1,103 @@
+package proxy
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	pt "catnap.dev/catnap/internal/proxy/proxytest"
+)
+
+func TestAStreamIsPassedOnAsItComes(t *testing.T) {
+	g := pt.Parallel(t)
+	f, p := startPair(t)
+
+	caller := pt.Dial(t, f.address).Send(rawPost(streamBody))
+	engine := p.next(t).say(streamHead)
+	rest := caller.Begin("")
+	engine.say(chunk(event) + lastChunk)
+	answer := rest()
+	g.Expect(answer).To(pt.BeServed(event))
+	g.Expect(answer.Header.Get("X-Accel-Buffering")).To(Equal("no"))
+
+	caller.Send(rawPost(streamBody))
+	engine = p.next(t).say(streamHead + chunk(event))
+	rest = caller.Begin(event)
+	g.Expect(f.heldBytes()).To(BeZero())
+	engine.say(chunk("data: [DONE]\n\n") + lastChunk)
+	g.Expect(rest()).To(pt.BeServed("data: [DONE]\n\n"))
+}
+
+func TestACutAnswerNeverEndsCleanly(t *testing.T) {
+	const ok, stream = "HTTP/1.1 200 OK\r\n", "Content-Type: text/event-stream\r\n"
+	for name, c := range map[string]struct{ sent, code string }{
+		"short of its length":     {ok + "Content-Length: 99\r\n\r\n{", ""},
+		"long, short of a length": {ok + "Content-Length: 99999\r\n\r\n" + strings.Repeat("x", 50000), ""},
+		"with no last chunk":      {ok + "Transfer-Encoding: chunked\r\n\r\n" + chunk("{}"), ""},
+		"JSON, by closing":        {ok + "\r\n{\"choices\":[", ""},
+		"between events":          {streamHead + chunk(event), "connection_lost"},
+		"within an event":         {streamHead + chunk("data: {"), "connection_lost"},
+		"a stream with a length":  {ok + stream + "Content-Length: 20\r\n\r\n" + event, "connection_lost"},
+		"a stream, by closing":    {ok + stream + "\r\n" + event, "connection_lost"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := pt.Parallel(t)
+			f, p := startPair(t)
+			answer := pt.Start(t.Context(), f.url, plainBody)
+			p.next(t).say(c.sent).hangUp()
+			g.Expect(pt.Await(t, answer)).To(And(pt.BeCut(), HaveField("Code", c.code)))
+		})
+	}
+}
+
+func TestAnHTTP10CallerCanTellACutFromAnEnd(t *testing.T) {
+	g := pt.Parallel(t)
+	f, p := startPair(t)
+	request := strings.Replace(rawPost(streamBody), "HTTP/1.1", "HTTP/1.0", 1)
+
+	caller := pt.Dial(t, f.address).Send(request)
+	p.next(t).say(streamHead + chunk(event) + lastChunk)
+	g.Expect(caller.Answer()).To(pt.BeServed(event))
+
+	caller = pt.Dial(t, f.address).Send(request)
+	engine := p.next(t).say(streamHead + chunk(event))
+	rest := caller.Begin(event)
+	engine.hangUp()
+	g.Expect(rest()).To(pt.BeCut())
+}
+
+func TestAStalledReaderIsDroppedAndItsRequestAborted(t *testing.T) {
+	g := pt.Parallel(t)
+	limits := patientLimits()
+	limits.StallTimeout = 50 * time.Millisecond
+	p := startPeer(t)
+	f := startFront(t, limits, forwardTo(p.upstream))
+
+	caller := pt.Dial(t, f.address).Send(rawPost(streamBody))
+	engine := p.next(t).say(streamHead)
+	g.Expect(engine.conn.SetDeadline(time.Now().Add(pt.Patience))).To(Succeed())
+	var err error
+	for events := chunk(strings.Repeat(event, 10000)); err == nil; {
+		_, err = io.WriteString(engine.conn, events)
+	}
+	g.Expect(err).NotTo(MatchError(ContainSubstring("timeout")), "the engine's connection must be closed")
+	g.Expect(caller.Answer()).To(pt.BeCut())
+}
+
+func TestAnEngineThatPausesIsNoStalledReader(t *testing.T) {
+	g := pt.Parallel(t)
+	limits := patientLimits()
+	limits.StallTimeout = 100 * time.Millisecond
+	upstream := NewUpstream("the engine", "tcp", serveHandler(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, event)
+		w.(http.Flusher).Flush()
+		time.Sleep(2 * limits.StallTimeout)
+	}), time.Hour)
+	f := startFront(t, limits, forwardTo(upstream))
+	// A busy machine can itself outlast so short a limit, hence more than one try.
+	g.Eventually(func() pt.Answer { return pt.Post(t.Context(), f.url, streamBody) }).Should(pt.BeServed(event))
+}

@@ -1,0 +1,142 @@
+package proxy
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const maxInterimAnswers = 8
+
+var (
+	errUnread     = errors.New("it closed the connection without reading the request")
+	errEndUnknown = errors.New("it closed the connection, and nothing shows that the answer had ended")
+)
+
+// hopHeaders concern one connection, or are written afresh for the next.
+var hopHeaders = map[string]bool{
+	"Connection": true, "Keep-Alive": true, "Proxy-Authenticate": true, "Proxy-Authorization": true,
+	"Proxy-Connection": true, "Te": true, "Trailer": true, "Transfer-Encoding": true, "Upgrade": true,
+	"Expect": true, headerHeld: true, headerDeclined: true,
+}
+
+// isHopHeader also finds the headers that a message's Connection header names.
+func isHopHeader(name string, connection []string) bool {
+	for _, list := range connection {
+		for named := range strings.SplitSeq(list, ",") {
+			if strings.EqualFold(strings.TrimSpace(named), name) {
+				return true
+			}
+		}
+	}
+	return hopHeaders[name]
+}
+
+// writeRequest can trust the headers: net/http has refused any that holds a line break.
+func (x *Exchange) writeRequest(c *conn) error {
+	var body []byte
+	if x.body != nil {
+		body = *x.body
+	}
+	buffer := getBuffer(4 << 10)
+	defer putBuffer(buffer)
+	head := appendAll(*buffer, x.r.Method, " ", x.Route.Path)
+	if query := x.r.URL.RawQuery; query != "" {
+		head = appendAll(head, "?", query)
+	}
+	head = append(head, " HTTP/1.1\r\nHost: localhost\r\nContent-Length: "...)
+	head = strconv.AppendInt(head, int64(len(body)), 10)
+	if !x.heldSince.IsZero() {
+		head = appendAll(head, "\r\n", headerHeld, ": ")
+		head = strconv.AppendInt(head, time.Since(x.heldSince).Milliseconds(), 10)
+	}
+	connection := x.r.Header["Connection"]
+	for name, values := range x.r.Header {
+		if isHopHeader(name, connection) || name == "Content-Length" {
+			continue
+		}
+		for _, value := range values {
+			head = appendAll(head, "\r\n", name, ": ", value)
+		}
+	}
+	head = append(head, "\r\n\r\n"...)
+	if len(body) <= cap(head)-len(head) {
+		_, err := c.Write(append(head, body...))
+		return err
+	}
+	_, err := (&net.Buffers{head, body}).WriteTo(c.Conn)
+	return err
+}
+
+func appendAll(buffer []byte, parts ...string) []byte {
+	for _, part := range parts {
+		buffer = append(buffer, part...)
+	}
+	return buffer
+}
+
+// readAnswer returns the final answer. To take an interim one for it would leave the real one
+// on the connection, for the next caller.
+func readAnswer(c *conn, request *http.Request) (*http.Response, error) {
+	if _, err := c.reader.Peek(1); err != nil {
+		// A Unix socket is reset only when closed with bytes unread. Over TCP, anything on the way may reset.
+		if _, isUnix := c.Conn.(*net.UnixConn); isUnix && errors.Is(err, syscall.ECONNRESET) {
+			return nil, errUnread
+		}
+		return nil, err
+	}
+	for interim := 0; ; interim++ {
+		resp, err := http.ReadResponse(c.reader, request)
+		switch {
+		case err != nil:
+			return nil, err
+		case resp.StatusCode >= http.StatusOK:
+			if resp.ContentLength < 0 && resp.TransferEncoding == nil && resp.Body != http.NoBody {
+				resp.Body = &unframedBody{ReadCloser: resp.Body, isStream: isEventStream(resp)}
+			}
+			return resp, nil
+		case resp.StatusCode == http.StatusSwitchingProtocols || interim == maxInterimAnswers:
+			return nil, fmt.Errorf("it answered %d, and gave no final answer", resp.StatusCode)
+		}
+	}
+}
+
+func isEventStream(resp *http.Response) bool {
+	return strings.HasPrefix(resp.Header.Get("Content-Type"), eventStream)
+}
+
+// An unframedBody ends when its connection closes, which a crash also brings about. So it
+// counts as whole only if its content shows that it is.
+type unframedBody struct {
+	io.ReadCloser
+	isStream bool
+	seen     []byte
+}
+
+const lastEvent = "data: [DONE]"
+
+func (b *unframedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.seen = append(b.seen, p[:n]...); b.isStream {
+		b.seen = b.seen[max(0, len(b.seen)-2*len(lastEvent)):]
+	}
+	if errors.Is(err, io.EOF) && !b.isWhole() {
+		err = errEndUnknown
+	}
+	return n, err
+}
+
+func (b *unframedBody) isWhole() bool {
+	if b.isStream {
+		return bytes.HasSuffix(bytes.TrimSpace(b.seen), []byte(lastEvent))
+	}
+	return json.Valid(b.seen)
+}
