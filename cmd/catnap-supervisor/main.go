@@ -23,6 +23,8 @@ func main() {
 	root := &cobra.Command{Use: "catnap-supervisor", Short: "Run vLLM inside a model's pod", SilenceUsage: true}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(installCommand(), runCommand())
+	// A broken log must not end the model. Unlike ignoring the signal, catching it is not inherited.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	err := root.ExecuteContext(ctx)
 	stop()

@@ -32,6 +32,8 @@ type Server[R any] struct {
 	podUID      string
 	pod         Pod[R]
 	state, load Signal
+	// sending keeps reports in the order in which they were made.
+	sending sync.Mutex
 
 	mu      sync.Mutex
 	term    int64
@@ -149,6 +151,8 @@ func (s *Server[R]) sendReports(ctx context.Context, conn *websocket.Conn) {
 }
 
 func (s *Server[R]) send(ctx context.Context, conn *websocket.Conn) error {
+	s.sending.Lock()
+	defer s.sending.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	return wsjson.Write(ctx, conn, s.pod.Report())

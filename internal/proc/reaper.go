@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -79,9 +80,25 @@ func (r *Reaper) reap() {
 // Ended is closed once the process has ended.
 func (c *Child) Ended() <-chan struct{} { return c.ended }
 
+// EndsWithin waits up to d for the process to end.
+func (c *Child) EndsWithin(d time.Duration) bool {
+	select {
+	case <-c.ended:
+		return true
+	case <-time.After(d):
+		return false
+	}
+}
+
 // Terminate asks the process to end.
 func (c *Child) Terminate() {
 	_ = c.process.Signal(unix.SIGTERM) // It fails only if the process is gone.
+}
+
+// WasKilled waits for the process and reports whether SIGKILL ended it.
+func (c *Child) WasKilled() bool {
+	<-c.ended
+	return c.status.Signal() == unix.SIGKILL
 }
 
 // Outcome waits for the process and says how it ended, as in "exited with status 1".

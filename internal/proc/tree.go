@@ -1,7 +1,7 @@
 package proc
 
 import (
-	"context"
+	"errors"
 	"os"
 	"time"
 
@@ -39,19 +39,23 @@ func Descendants() (Tree, error) {
 }
 
 // KillDescendants returns once no process is left below this one. It needs a running Reaper.
-func KillDescendants(ctx context.Context) error {
-	for {
+func KillDescendants() error {
+	for hasChildren() {
 		tree, err := Descendants()
-		if err != nil || len(tree.PIDs) == 0 {
+		if err != nil {
 			return err
 		}
 		for _, pid := range tree.PIDs {
 			_ = unix.Kill(pid, unix.SIGKILL) // The next round finds any that is left.
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(10 * time.Millisecond):
-		}
+		time.Sleep(10 * time.Millisecond)
 	}
+	return nil
+}
+
+// hasChildren asks the kernel, since a reading of /proc can miss a process whose parent is dying.
+// A subreaper with no children has no descendants.
+func hasChildren() bool {
+	err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	return !errors.Is(err, unix.ECHILD)
 }

@@ -32,22 +32,21 @@ type modelAnswer struct {
 	vllm.Answer
 }
 
-// recordAnswers runs behind the closed gate, where no other request disturbs the numbers.
-func (c *cycle) recordAnswers() error {
+// recordAnswers runs behind the closed gate, where no other request disturbs the numbers. It
+// reports whether every probe that it sent was answered.
+func (c *cycle) recordAnswers() (answered bool) {
 	if c.check.recorded || c.settings.get().Check == control.CheckNever {
-		return nil
+		return true
 	}
+	c.check.recorded = true
 	err := c.within(recordTimeout, func(ctx context.Context) error { return c.check.record(ctx, c.engine.client, c.Launch) })
-	if c.engine.ctx.Err() != nil {
-		return context.Cause(c.engine.ctx)
-	}
 	// An engine that cannot be checked is still worth putting to sleep.
-	if c.check.recorded = true; err != nil {
+	if err != nil && c.engine.ctx.Err() == nil {
 		c.log.Error(err, "Wakes cannot be fully checked")
 		c.record.updateEngine(func(e *control.Engine) { e.Unchecked = publishable(err.Error(), os.Environ()) })
 	}
 	c.scrape()
-	return nil
+	return err == nil || errors.Is(err, vllm.ErrNoProbe)
 }
 
 func (w *wakeCheck) record(ctx context.Context, client *vllm.Client, launch vllm.Launch) error {
@@ -68,7 +67,7 @@ func (w *wakeCheck) record(ctx context.Context, client *vllm.Client, launch vllm
 }
 
 func (w *wakeCheck) verify(ctx context.Context, when control.Check, level int) error {
-	if when == control.CheckNever || when != control.CheckAlways && level == 1 && w.passedLevel1 {
+	if len(w.before) == 0 || when == control.CheckNever || when != control.CheckAlways && level == 1 && w.passedLevel1 {
 		return nil
 	}
 	for _, before := range w.before {

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"catnap.dev/catnap/internal/control"
@@ -25,42 +26,46 @@ type cycle struct {
 	hasHostCopy bool
 }
 
-// run returns the journal entry that says how the engine ended.
+// run returns the journal entry for the engine's end, less its message.
 func (c *cycle) run() control.Entry {
 	c.begin()
-	for {
-		order, err := c.awaitSleepOrder()
-		if err != nil {
-			return c.ending(control.EngineFailed, err)
-		}
-		asleep, err := c.sleep(order.Sleep)
-		c.handled(order)
-		if err != nil && c.level == 0 {
-			return c.ending(control.EngineFailed, err)
-		}
-		if err != nil {
-			return c.ending(control.SleepFailed, err)
-		}
-		if !asleep {
-			continue
-		}
-		if order, err = c.awaitWake(); err != nil {
-			return c.ending(control.EngineFailed, err)
-		}
-		if err := c.wake(); err != nil {
-			return c.ending(control.WakeFailed, err)
-		}
-		c.handled(order)
-	}
-}
-
-func (c *cycle) ending(kind control.EntryKind, err error) control.Entry {
+	var watcher sync.WaitGroup
+	watcher.Go(c.watch)
+	kind, err := c.sleepAndWake()
 	c.engine.giveUp(err)
-	entry := control.Entry{Kind: kind, Level: c.level, Message: context.Cause(c.engine.ctx).Error()}
+	// Nothing of this engine's may be written to the next one's record.
+	watcher.Wait()
+
+	c.current.Store(nil)
+	// Until its processes are gone, nothing is known of the engine's memory.
+	c.record.update(func(r *control.Report) { r.State, r.Engine = control.Starting, nil })
+	entry := control.Entry{Kind: kind, Level: c.level}
 	if !c.sleptAt.IsZero() {
 		entry.SleptFor = time.Since(c.sleptAt)
 	}
 	return entry
+}
+
+// sleepAndWake goes round until an error, and says which step is to blame for it.
+func (c *cycle) sleepAndWake() (control.EntryKind, error) {
+	for {
+		order, err := c.awaitDrained()
+		if err != nil {
+			return control.EngineFailed, err
+		}
+		err = c.sleep(order.Sleep.Level)
+		c.handled(order)
+		if err != nil {
+			return control.SleepFailed, err
+		}
+		if order, err = c.awaitWake(); err != nil {
+			return control.EngineFailed, err
+		}
+		if err := c.wake(); err != nil {
+			return control.WakeFailed, err
+		}
+		c.handled(order)
+	}
 }
 
 // begin lets requests in first, and measures afterwards.
@@ -88,9 +93,11 @@ func (c *cycle) begin() {
 	c.log.Info("The engine serves", "version", version, "coldStart", facts.ColdStart.String())
 	c.record.update(func(r *control.Report) { r.State, r.Failure, r.Engine = control.Awake, "", facts },
 		control.Entry{Kind: control.Started, Took: facts.ColdStart})
+}
 
+func (c *cycle) watch() {
 	var scrapedAt gateCounts
-	go c.engine.watchHealth(func() {
+	c.engine.watchHealth(func() {
 		// Scrape only when there is news, so that an idle model costs nothing.
 		if counts := c.gate.counts(); counts != scrapedAt {
 			scrapedAt = counts
@@ -106,38 +113,11 @@ func (c *cycle) scrape() vllm.Metrics {
 	metrics, err := c.engine.client.Metrics(ctx)
 	if err != nil {
 		c.log.V(1).Info("The engine's metrics are unknown", "cause", err.Error())
-		return metrics
 	}
-	if c.engine.ctx.Err() == nil {
-		c.record.updateEngine(func(e *control.Engine) { e.TTFT, e.E2E = toLatency(metrics.TTFT), toLatency(metrics.E2E) })
-	}
+	c.record.advanceLatencies(toLatency(metrics.TTFT), toLatency(metrics.E2E))
 	return metrics
 }
 
 func toLatency(l vllm.Latency) control.Latency {
 	return control.Latency{Count: l.Count, Total: time.Duration(l.Seconds * float64(time.Second))}
-}
-
-// handled notes that a request by hand has been acted on.
-func (c *cycle) handled(order control.Command) {
-	if order.Sleep != nil && order.Sleep.Request != "" {
-		c.record.update(func(r *control.Report) { r.HandledSleep = order.Sleep.Request })
-	}
-	if order.Wake != nil && order.Wake.Request != "" {
-		c.record.update(func(r *control.Report) { r.HandledWake = order.Wake.Request })
-	}
-}
-
-// isRepeat reports whether an order is a request by hand that has been acted on.
-func (c *cycle) isRepeat(order control.Command) bool {
-	report := c.record.snapshot()
-	return order.Sleep != nil && order.Sleep.Request != "" && order.Sleep.Request == report.HandledSleep ||
-		order.Wake != nil && order.Wake.Request != "" && order.Wake.Request == report.HandledWake
-}
-
-// dropOrders forgets what was ordered for a state that has passed.
-func (c *cycle) dropOrders() {
-	for len(c.orders) > 0 {
-		<-c.orders
-	}
 }

@@ -27,6 +27,7 @@ const (
 var (
 	errExited      = errors.New("the engine exited")
 	errUnreachable = errors.New("the engine stopped listening")
+	errPodStopping = errors.New("the pod is stopping")
 )
 
 // engine is one run of vLLM.
@@ -42,6 +43,8 @@ type engine struct {
 
 	launchedAt time.Time
 	coldStart  time.Duration
+	// exited is set by stop, if the process ended before it had to be killed.
+	exited bool
 }
 
 func (s *supervisor) launch(ctx context.Context) (*engine, error) {
@@ -80,21 +83,16 @@ func (s *supervisor) launch(ctx context.Context) (*engine, error) {
 }
 
 // awaitHealth has no deadline: a download may take any time, and a broken start exits.
-func (e *engine) awaitHealth(stopping <-chan struct{}) error {
-	for !e.healthy() {
-		select {
-		case <-e.ctx.Done():
-			return context.Cause(e.ctx)
-		case <-stopping:
-			return context.Canceled
-		case <-time.After(startPollInterval):
+func (e *engine) awaitHealth(stopping context.Context) (healthy bool) {
+	defer context.AfterFunc(stopping, func() { e.giveUp(errPodStopping) })()
+	for e.checkHealth() != nil {
+		if !pause(e.ctx, startPollInterval) {
+			return false
 		}
 	}
 	e.coldStart = time.Since(e.launchedAt)
-	return nil
+	return true
 }
-
-func (e *engine) healthy() bool { return e.checkHealth() == nil }
 
 func (e *engine) checkHealth() error {
 	ctx, cancel := context.WithTimeout(e.ctx, healthTimeout)
@@ -113,33 +111,24 @@ func (e *engine) watchHealth(each func()) {
 		}
 		_, answered := errors.AsType[*vllm.ReplyError](err)
 		if silent++; answered || silent == maxSilentChecks {
-			e.giveUp(fmt.Errorf("the engine is unhealthy: %w", err))
+			e.giveUp(unhealthy(err))
 		}
 	}
 }
 
+func unhealthy(err error) error { return fmt.Errorf("the engine is unhealthy: %w", err) }
+
 // stop ends the whole process tree, since vLLM's workers outlive its server and keep their memory.
-// It reports whether the engine had exited by itself.
-func (e *engine) stop(gently bool) (exited bool, err error) {
-	e.giveUp(context.Canceled)
-	grace := time.Duration(0)
-	if gently {
+func (e *engine) stop(gently bool) error {
+	switch {
+	case gently:
 		e.child.Terminate()
-		grace = terminateGrace
-	} else if errors.Is(context.Cause(e.ctx), errUnreachable) {
-		grace = exitGrace
-	}
-	select {
-	case <-e.child.Ended():
-	case <-time.After(grace):
-	}
-	select {
-	case <-e.child.Ended():
-		exited = true
-	default:
+		e.exited = e.child.EndsWithin(terminateGrace)
+	case e.vanished():
+		e.exited = e.child.EndsWithin(exitGrace)
 	}
 	// No deadline: a new engine cannot start while the old one holds the GPU.
-	err = proc.KillDescendants(context.WithoutCancel(e.ctx))
+	err := proc.KillDescendants()
 	e.output.awaitEnd()
-	return exited, err
+	return err
 }

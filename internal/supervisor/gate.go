@@ -27,13 +27,15 @@ type gate struct {
 	loadChanged func()
 
 	mu sync.Mutex
-	// openTo is nil while the gate is closed.
+	// openTo is nil while the gate is closed. It is closed, too, once that engine is given up on.
 	openTo    *engine
 	running   int
 	held      list.List
 	refusals  [refusalCauses]*proxy.Error
 	idleSince time.Time
 	admitted  int64
+	// abandonedAt is when a running request last lost its caller.
+	abandonedAt time.Time
 }
 
 // A ticket is one request's place at the gate.
@@ -60,7 +62,7 @@ func (g *gate) enter(maxHeld int) *ticket {
 	switch {
 	case t.refusal != nil:
 		return t
-	case g.openTo != nil:
+	case g.openTo != nil && g.openTo.ctx.Err() == nil:
 		g.admit(t)
 	case g.held.Len() >= maxHeld:
 		t.refusal = proxy.TooManyHeld(maxHeld)
@@ -73,11 +75,14 @@ func (g *gate) enter(maxHeld int) *ticket {
 	return t
 }
 
-func (g *gate) leave(t *ticket) {
+func (g *gate) leave(t *ticket, callerLeft bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
 	case t.engine != nil:
+		if callerLeft {
+			g.abandonedAt = time.Now()
+		}
 		if g.running--; g.running == 0 && g.openTo == nil {
 			g.changed.Raise()
 		}
@@ -109,13 +114,10 @@ func (g *gate) open(e *engine) (longestWait time.Duration) {
 	return longestWait
 }
 
-// close stops admitting requests to e.
-func (g *gate) close(e *engine) {
+func (g *gate) close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.openTo == e {
-		g.openTo = nil
-	}
+	g.openTo = nil
 }
 
 // closeIfIdle closes the gate if no request has been in it for d.
@@ -140,8 +142,9 @@ func (g *gate) restartIdleClock() {
 func (g *gate) refuse(cause refusalCause, refusal *proxy.Error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.refusals[cause] = refusal; refusal != nil {
+	if g.refusals[cause] = refusal; refusal != nil && g.held.Len() > 0 {
 		g.decideHeld(func(_ int, t *ticket) { t.refusal = refusal })
+		g.idleSince = time.Now()
 		g.loadChanged()
 	}
 }
@@ -165,6 +168,13 @@ func (g *gate) load() (requests int, idleFor time.Duration) {
 		return requests, 0
 	}
 	return 0, time.Since(g.idleSince)
+}
+
+// abandonedWithin reports whether the engine may still be working for a caller who has left.
+func (g *gate) abandonedWithin(d time.Duration) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return time.Since(g.abandonedAt) < d
 }
 
 func (g *gate) admit(t *ticket) {

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -58,17 +59,17 @@ func (s *supervisor) serve(w http.ResponseWriter, r *http.Request) *proxy.Error 
 		return err
 	}
 	for {
-		if s.passGate(x) {
+		if s.passGate(r.Context(), x) {
 			return nil
 		}
 	}
 }
 
 // passGate reports whether the request is finished with. If not, its engine turned out to be gone.
-func (s *supervisor) passGate(x *proxy.Exchange) bool {
+func (s *supervisor) passGate(ctx context.Context, x *proxy.Exchange) bool {
 	settings := s.settings.get()
 	t := s.gate.enter(settings.MaxHeld)
-	defer s.gate.leave(t)
+	defer func() { s.gate.leave(t, ctx.Err() != nil) }()
 	if t.decided != nil {
 		err := x.Hold(t.decided, proxy.Patience{Timeout: settings.HoldTimeout, KeepAlive: settings.KeepAliveInterval})
 		if errors.Is(err, proxy.ErrHoldTimeout) {
@@ -88,7 +89,6 @@ func (s *supervisor) passGate(x *proxy.Exchange) bool {
 	case err == nil:
 	case proxy.PeerIsGone(err):
 		t.engine.giveUp(errUnreachable)
-		s.gate.close(t.engine)
 		return false
 	default:
 		x.Fail(proxy.Unavailable(fmt.Sprintf("it cannot be reached: %v", err)).Decline())

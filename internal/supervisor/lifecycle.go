@@ -3,7 +3,6 @@ package supervisor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
@@ -13,26 +12,59 @@ import (
 
 // keepEngineRunning starts one engine after another, until the pod stops.
 func (s *supervisor) keepEngineRunning(ctx context.Context) {
-	// The replacement pod is a quicker way to an answer than a restart here.
-	defer s.gate.refuse(podStopping, proxy.PodStopping().Decline())
 	var restarts restartPolicy
-	for {
+	stopped := control.Entry{Kind: control.Stopped}
+	for !s.isStopping() {
 		run := s.runEngine(ctx)
-		if ctx.Err() != nil || s.isStopping() {
-			s.record.update(func(r *control.Report) { r.State, r.Engine = control.Starting, nil },
-				control.Entry{Kind: control.Stopped, SleptFor: run.entry.SleptFor})
-			return
+		if s.isStopping() {
+			stopped.SleptFor = run.entry.SleptFor
+			break
 		}
 		delay, failing := restarts.after(run)
 		s.recordFailure(run.entry, failing)
-		select {
-		case <-time.After(delay):
-		case <-s.stopping:
-			return
-		case <-ctx.Done():
-			return
-		}
+		pause(s.stopping, delay)
 	}
+	s.sendRequestsElsewhere()
+	s.record.enter(control.Starting, stopped)
+}
+
+// runEngine takes one engine from its launch to its end.
+func (s *supervisor) runEngine(ctx context.Context) run {
+	e, err := s.launch(ctx)
+	if err != nil {
+		return failedStart(err.Error())
+	}
+	if !e.awaitHealth(s.stopping) {
+		s.stopEngine(e)
+		return failedStart(e.explainStart())
+	}
+	began, admitted := time.Now(), s.gate.counts().admitted
+	entry := (&cycle{supervisor: s, engine: e}).run()
+	s.stopEngine(e)
+	entry.Message = e.explainEnd(entry)
+	return run{entry: entry, started: true, lasted: time.Since(began), served: s.gate.counts().admitted > admitted}
+}
+
+func failedStart(message string) run {
+	return run{entry: control.Entry{Kind: control.EngineFailed, Message: message}}
+}
+
+func (s *supervisor) stopEngine(e *engine) {
+	stopping := s.isStopping()
+	if stopping {
+		s.sendRequestsElsewhere()
+	}
+	// On SIGTERM, vLLM gives its running requests a clean end however short they are.
+	gently := stopping && s.gate.counts().running == 0
+	if err := e.stop(gently); err != nil {
+		s.log.Error(err, "Some of the engine's processes may be left")
+	}
+}
+
+// sendRequestsElsewhere is for a pod that stops with no engine, since its replacement is a
+// quicker way to an answer than a restart here.
+func (s *supervisor) sendRequestsElsewhere() {
+	s.gate.refuse(podStopping, proxy.PodStopping().Decline())
 }
 
 func (s *supervisor) recordFailure(entry control.Entry, failing bool) {
@@ -45,56 +77,7 @@ func (s *supervisor) recordFailure(entry control.Entry, failing bool) {
 		s.gate.refuse(engineFailing, proxy.ModelFailed(entry.Message).Decline())
 	}
 	s.record.update(func(r *control.Report) {
-		r.State, r.Failure, r.Engine = state, entry.Message, nil
+		r.State, r.Failure = state, entry.Message
 		r.Restarts++
 	}, entry)
-}
-
-// runEngine takes one engine from its launch to its end.
-func (s *supervisor) runEngine(ctx context.Context) run {
-	e, err := s.launch(ctx)
-	if err != nil {
-		return run{entry: control.Entry{Kind: control.EngineFailed, Message: err.Error()}}
-	}
-	if e.awaitHealth(s.stopping) != nil {
-		return run{entry: control.Entry{Kind: control.EngineFailed, Message: s.endFailedStart(ctx, e)}}
-	}
-
-	began, admitted := time.Now(), s.gate.counts().admitted
-	c := &cycle{supervisor: s, engine: e}
-	entry := c.run()
-	s.current.Store(nil)
-	s.gate.close(e)
-	s.record.update(func(r *control.Report) {
-		// Until its processes are gone, nothing is known of the engine's memory.
-		r.State, r.Engine = control.Starting, nil
-	})
-	cause := context.Cause(e.ctx)
-	if s.stopEngine(ctx, e) && (errors.Is(cause, errExited) || errors.Is(cause, errUnreachable) || entry.Kind == control.EngineFailed) {
-		entry.Message = "the engine " + e.child.Outcome()
-		if entry.Kind == control.WakeFailed {
-			entry.Message += fmt.Sprintf(" while waking from level %d", entry.Level)
-		}
-	}
-	if log := e.output.read(); log.DeviceError() != "" && entry.Kind == control.EngineFailed {
-		entry.Message += ": " + log.DeviceError()
-	}
-	return run{entry: entry, started: true, lasted: time.Since(began), served: s.gate.counts().admitted > admitted}
-}
-
-func (s *supervisor) endFailedStart(ctx context.Context, e *engine) string {
-	s.stopEngine(ctx, e)
-	message := "the engine " + e.child.Outcome() + " before it served"
-	if log := e.output.read(); log.StartupError() != "" {
-		message += ": " + log.StartupError()
-	}
-	return message
-}
-
-func (s *supervisor) stopEngine(ctx context.Context, e *engine) (exited bool) {
-	exited, err := e.stop(ctx.Err() != nil || s.isStopping())
-	if err != nil {
-		s.log.Error(err, "Some of the engine's processes may be left")
-	}
-	return exited
 }

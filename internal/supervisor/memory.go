@@ -26,6 +26,7 @@ func (c *cycle) takeReading() reading {
 	return reading{at: time.Now(), devices: c.nvml.Devices(), tree: tree, log: c.engine.output.read()}
 }
 
+// logIsWhole reports whether every worker has told of its sleep, since a sum of some would mislead.
 func (r reading) logIsWhole() bool { return r.log.Sleep.Workers >= max(r.log.Workers, 1) }
 
 // usage is bytes in use, by GPU UUID.
@@ -93,7 +94,7 @@ func sleepMemory(before, after reading) (control.Memory, usage) {
 	}
 
 	memory := after.describe(nil)
-	if log := after.log.Sleep; log.Workers > 0 {
+	if log := after.log.Sleep; after.logIsWhole() {
 		memory.Source, memory.Awake, memory.Sleeping = control.SourceEngineLog, new(log.FreedBytes+log.InUseBytes), new(log.InUseBytes)
 	} else if used.sum() > 0 && used.sum() == usedAfter.sum() {
 		memory.Source, memory.Awake, memory.Sleeping = control.SourceNVMLDevice, new(used.sum()), new(used.sum())
@@ -118,9 +119,10 @@ func (r reading) describe(gpus usage) control.Memory {
 	for _, device := range r.devices {
 		if _, listed := gpus[device.UUID]; listed || gpus == nil {
 			memory.GPU = device.Name
-			if device.Memory != nil {
-				total += device.Memory.Total
+			if device.Memory == nil {
+				return memory
 			}
+			total += device.Memory.Total
 		}
 	}
 	memory.Total = ifKnown(total)

@@ -1,27 +1,28 @@
 package supervisor
 
 import (
-	"bytes"
+	"errors"
 	"io"
 	"os"
-	"regexp"
-	"strings"
+	"slices"
 	"sync"
+	"syscall"
 	"time"
 
-	"catnap.dev/catnap/internal/units"
+	"golang.org/x/sys/unix"
+
 	"catnap.dev/catnap/internal/vllm"
 )
 
-const (
-	maxLineBytes    = 8 << 10
-	maxMessageBytes = 1024
-)
+// catchUpTimeout bounds the wait for lines that are written and not yet read.
+const catchUpTimeout = time.Second
 
 // output passes an engine's output through unchanged, and reads it on the way.
 type output struct {
 	readers sync.WaitGroup
+	pipes   []syscall.RawConn
 
+	// mu is held from the read of a pipe until its lines are in log, so an empty pipe has hidden none.
 	mu      sync.Mutex
 	log     vllm.Log
 	serving bool
@@ -33,19 +34,40 @@ func (o *output) tee(to io.Writer) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	pipe, err := reader.SyscallConn()
+	if err != nil {
+		return nil, errors.Join(err, reader.Close(), writer.Close())
+	}
+	o.pipes = append(o.pipes, pipe)
 	o.readers.Go(func() {
 		defer reader.Close()
-		lines := &lineSplitter{line: o.readLine}
-		// The engine must never block on its log, whatever becomes of ours.
-		_, _ = io.Copy(io.MultiWriter(lines, lossy{to}), reader)
-		lines.flush()
+		lines, buffer := &lineSplitter{line: o.readLine}, make([]byte, 32<<10)
+		for n := o.take(pipe, buffer, lines); n > 0; n = o.take(pipe, buffer, lines) {
+			_, _ = to.Write(buffer[:n]) // The engine must go on, whatever becomes of our log.
+		}
 	})
 	return writer, nil
 }
 
+// take waits for the next bytes of a pipe, and returns how many there are. At the end there are none.
+func (o *output) take(pipe syscall.RawConn, buffer []byte, lines *lineSplitter) (n int) {
+	_ = pipe.Read(func(fd uintptr) bool { // It fails only on a closed file.
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		var err error
+		if n, err = unix.Read(int(fd), buffer); n > 0 {
+			lines.write(buffer[:n])
+		} else if errors.Is(err, unix.EAGAIN) {
+			return false
+		} else {
+			lines.flush()
+		}
+		return true
+	})
+	return n
+}
+
 func (o *output) readLine(line string) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
 	if o.serving {
 		o.log.ReadServingLine(line)
 	} else {
@@ -53,22 +75,29 @@ func (o *output) readLine(line string) {
 	}
 }
 
-func (o *output) startServing() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.serving = true
+func (o *output) startServing() { o.whenCaughtUp(func() { o.serving = true }) }
+
+func (o *output) forgetSleep() { o.whenCaughtUp(func() { o.log.Sleep = vllm.SleepLog{} }) }
+
+func (o *output) read() (log vllm.Log) {
+	o.whenCaughtUp(func() { log = o.log })
+	return log
 }
 
-func (o *output) forgetSleep() {
+// whenCaughtUp calls use under the lock, once what the engine has written so far is in the log.
+func (o *output) whenCaughtUp(use func()) {
+	for deadline := time.Now().Add(catchUpTimeout); slices.ContainsFunc(o.pipes, hasUnread) && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.log.Sleep = vllm.SleepLog{}
+	use()
 }
 
-func (o *output) read() vllm.Log {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.log
+func hasUnread(pipe syscall.RawConn) bool {
+	var unread int
+	_ = pipe.Control(func(fd uintptr) { unread, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) }) // A closed pipe has none.
+	return unread > 0
 }
 
 // awaitEnd waits for the last lines of an engine that has been killed.
@@ -80,57 +109,6 @@ func (o *output) awaitEnd() {
 	}()
 	select {
 	case <-done:
-	case <-time.After(time.Second):
+	case <-time.After(catchUpTimeout):
 	}
-}
-
-type lossy struct{ io.Writer }
-
-func (l lossy) Write(data []byte) (int, error) {
-	_, _ = l.Writer.Write(data)
-	return len(data), nil
-}
-
-// lineSplitter also splits at carriage returns, which progress bars end their lines with.
-type lineSplitter struct {
-	line    func(string)
-	partial []byte
-}
-
-func (l *lineSplitter) Write(data []byte) (int, error) {
-	for rest := data; ; {
-		end := bytes.IndexAny(rest, "\r\n")
-		if end < 0 {
-			l.keep(rest)
-			return len(data), nil
-		}
-		l.keep(rest[:end])
-		l.flush()
-		rest = rest[end+1:]
-	}
-}
-
-func (l *lineSplitter) keep(data []byte) {
-	l.partial = append(l.partial, data[:min(len(data), maxLineBytes-len(l.partial))]...)
-}
-
-func (l *lineSplitter) flush() {
-	if len(l.partial) > 0 {
-		l.line(string(l.partial))
-		l.partial = l.partial[:0]
-	}
-}
-
-var secretVariable = regexp.MustCompile(`(?i)(^|_)(TOKEN|KEY|SECRET|PASSWORD|PASSWD)($|_)`)
-
-// publishable makes an engine's words fit for status, which more people can read than logs.
-func publishable(message string, environ []string) string {
-	const shortestSecret = 6
-	for _, entry := range environ {
-		name, value, _ := strings.Cut(entry, "=")
-		if value = strings.TrimSpace(value); len(value) >= shortestSecret && secretVariable.MatchString(name) {
-			message = strings.ReplaceAll(message, value, "$"+name)
-		}
-	}
-	return units.Clip(message, maxMessageBytes)
 }

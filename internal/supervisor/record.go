@@ -70,6 +70,16 @@ func (r *record) updateEngine(change func(*control.Engine)) {
 	})
 }
 
+// advanceLatencies ignores a scrape that has no news, or that another has overtaken.
+func (r *record) advanceLatencies(ttft, e2e control.Latency) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := r.report.Engine; e != nil && ttft.Count+e2e.Count > e.TTFT.Count+e.E2E.Count {
+		e.TTFT, e.E2E = ttft, e2e
+		r.changed()
+	}
+}
+
 // resume returns to Awake after a sleep that was called off, as if it had never begun.
 func (r *record) resume(awakeSince time.Time) {
 	r.mu.Lock()

@@ -11,7 +11,6 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"net"
-	"net/http"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -56,13 +55,15 @@ type supervisor struct {
 	// current is nil while no engine serves.
 	current atomic.Pointer[engine]
 	ready   atomic.Bool
-	// stopping is closed on SIGTERM.
-	stopping <-chan struct{}
+	// stopping ends on SIGTERM, some time before the work does.
+	stopping context.Context
 }
 
 // Run supervises until ctx ends, then finishes the requests in hand and stops the engine.
 func Run(ctx context.Context, config Config, log logr.Logger) error {
-	s, err := newSupervisor(config, log, ctx.Done())
+	stopping, stop := context.WithCancel(ctx)
+	defer stop()
+	s, err := newSupervisor(stopping, config, log)
 	if err != nil {
 		return err
 	}
@@ -75,10 +76,10 @@ func Run(ctx context.Context, config Config, log logr.Logger) error {
 		return errors.Join(err, serving.Close())
 	}
 	servingServer := s.Limits.NewServer(s)
-	controlServer := &http.Server{Handler: s.control.Handler(), ReadHeaderTimeout: s.Limits.SendTimeout}
+	controlServer := s.Limits.NewServer(s.control.Handler())
 
 	group, alive := errgroup.WithContext(context.WithoutCancel(ctx))
-	working, stopWork := context.WithCancel(alive)
+	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	group.Go(func() error { return proxy.Serve(servingServer, serving) })
 	group.Go(func() error { return proxy.Serve(controlServer, controlling) })
@@ -99,13 +100,14 @@ func Run(ctx context.Context, config Config, log logr.Logger) error {
 			s.log.Info("Stopping, once the requests in hand are answered")
 			s.linger()
 		case <-alive.Done():
+			stop()
 		}
 		return servingServer.Shutdown(alive)
 	})
 	return group.Wait()
 }
 
-func newSupervisor(config Config, log logr.Logger, stopping <-chan struct{}) (*supervisor, error) {
+func newSupervisor(stopping context.Context, config Config, log logr.Logger) (*supervisor, error) {
 	s := &supervisor{
 		Config: config, log: log, stopping: stopping,
 		names:  config.Launch.AllNames(),
@@ -139,14 +141,7 @@ func (s *supervisor) linger() {
 	}
 }
 
-func (s *supervisor) isStopping() bool {
-	select {
-	case <-s.stopping:
-		return true
-	default:
-		return false
-	}
-}
+func (s *supervisor) isStopping() bool { return s.stopping.Err() != nil }
 
 func (s *supervisor) applySettings(settings *control.Settings) {
 	var refusal *proxy.Error

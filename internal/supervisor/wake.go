@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"catnap.dev/catnap/internal/control"
@@ -26,12 +25,14 @@ func (c *cycle) awaitWake() (control.Command, error) {
 		if wanted || shortfall != nil {
 			shortfall = c.checkRoom(shortfall)
 		}
-		if wanted && shortfall == nil {
-			return asked, nil
-		}
 		var lookAgain <-chan time.Time
-		if shortfall != nil {
+		switch {
+		case shortfall != nil && c.isStopping():
+			return asked, errPodStopping
+		case shortfall != nil:
 			lookAgain = time.After(roomPollInterval)
+		case wanted:
+			return asked, nil
 		}
 		select {
 		case <-c.engine.ctx.Done():
@@ -43,7 +44,7 @@ func (c *cycle) awaitWake() (control.Command, error) {
 			case c.isRepeat(order):
 			case order.Wake != nil:
 				asked = order
-			default:
+			case order.Sleep != nil:
 				asked = control.Command{}
 				c.handled(order)
 			}
@@ -75,7 +76,7 @@ func (c *cycle) wake() error {
 		return c.check.verify(ctx, settings.Check, c.level)
 	})
 	if err != nil {
-		return fmt.Errorf("the wake from level %d failed: %w", c.level, err)
+		return err
 	}
 	c.gate.restartIdleClock()
 	entry.CallerWait = c.gate.open(c.engine)

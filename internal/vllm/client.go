@@ -22,6 +22,9 @@ const IdleTimeout = 2 * time.Second
 
 const maxReplyBytes = 16 << 20
 
+// ErrNoAnswer means that a call's connection could not be made, or broke.
+var ErrNoAnswer = errors.New("got no answer")
+
 // Client calls the routes that manage one engine.
 type Client struct {
 	http *http.Client
@@ -145,12 +148,12 @@ func (c *Client) call(ctx context.Context, method, target string, request any) (
 		err = urlErr.Err // Its made-up URL would only confuse.
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", target, err)
+		return nil, fmt.Errorf("%s %w: %w", target, ErrNoAnswer, err)
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", target, err)
+		return nil, fmt.Errorf("%s %w: %w", target, ErrNoAnswer, err)
 	}
 	return body, replyError(target, resp.StatusCode, body)
 }

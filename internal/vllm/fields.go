@@ -44,7 +44,9 @@ func readFormFields(contentType string, body []byte) (Fields, error) {
 		if err != nil {
 			return Fields{}, errors.New("the multipart form is malformed or ends too soon")
 		}
-		name := part.FormName()
+		// Unlike FormName, Starlette takes the name whatever the disposition's type.
+		_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+		name := disposition["name"]
 		if name != "model" && name != "stream" {
 			continue
 		}
@@ -63,7 +65,7 @@ func readFormFields(contentType string, body []byte) (Fields, error) {
 // meansTrue follows pydantic, which vLLM validates requests with.
 func meansTrue(word string) bool {
 	switch strings.ToLower(word) {
-	case "true", "1", "1.0", "t", "y", "yes", "on":
+	case "true", "1", "t", "y", "yes", "on":
 		return true
 	}
 	return false

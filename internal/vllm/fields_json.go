@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 )
 
 // The longest key that matters, "background", with every letter escaped and its quotes.
@@ -69,9 +70,13 @@ func unquote(value []byte) ([]byte, bool) {
 
 func isTrue(value []byte) bool {
 	if text, ok := unquote(value); ok {
-		value = text
+		return len(text) <= len("true") && meansTrue(string(text))
 	}
-	return len(value) <= len("true") && meansTrue(string(value))
+	if value[0] < '0' || value[0] > '9' {
+		return string(value) == "true"
+	}
+	number, err := strconv.ParseFloat(string(value), 64)
+	return err == nil && number == 1
 }
 
 type scanner struct {

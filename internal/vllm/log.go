@@ -14,7 +14,8 @@ var (
 	errorLine = regexp.MustCompile(`(?:^|\s)((?:[\w.]*(?:Error|Exception): |Value error, |error: ).*\S)`)
 	// These only point at an error that was logged earlier.
 	wrapperError = regexp.MustCompile(`initialization failed|EngineDeadError|validation errors? for`)
-	deviceError  = regexp.MustCompile(`CUDA|OutOfMemory|NCCL|HIP error`)
+	// Anchored, since an error that merely mentions CUDA may be quoting a prompt.
+	deviceError = regexp.MustCompile(`^[\w.]*(?:OutOfMemoryError: |Error: (?:CUDA|NCCL|HIP) )`)
 )
 
 // Log gathers what one run of an engine says only in its log.
@@ -66,10 +67,10 @@ func (l *Log) ReadServingLine(line string) {
 
 // StartupError returns the line that best says why a start failed.
 func (l *Log) StartupError() string {
-	if l.cause != "" {
+	if l.cause != "" || l.lastLine == "" {
 		return l.cause
 	}
-	return l.lastLine
+	return "its log names no error, and ends with: " + l.lastLine
 }
 
 // DeviceError returns the last GPU error while serving. Other errors from that time are not

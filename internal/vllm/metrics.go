@@ -12,10 +12,10 @@ import (
 )
 
 // Metrics are the engine's own figures, summed over its data-parallel engines. With
-// --disable-log-stats they are all zero.
+// --disable-log-stats it has none.
 type Metrics struct {
-	// Unfinished is the number of requests running or waiting. It can be stale.
-	Unfinished int
+	// Unfinished is the number of requests running or waiting. It can be stale, and is nil if unknown.
+	Unfinished *int
 	TTFT, E2E  Latency
 }
 
@@ -40,11 +40,14 @@ func parseMetrics(text []byte) (Metrics, error) {
 	if err != nil {
 		return Metrics{}, fmt.Errorf("reading the engine's metrics: %w", err)
 	}
-	return Metrics{
-		Unfinished: int(total(families["vllm:num_requests_running"]) + total(families["vllm:num_requests_waiting"])),
-		TTFT:       latency(families, "vllm:time_to_first_token_seconds"),
-		E2E:        latency(families, "vllm:e2e_request_latency_seconds"),
-	}, nil
+	metrics := Metrics{
+		TTFT: latency(families, "vllm:time_to_first_token_seconds"),
+		E2E:  latency(families, "vllm:e2e_request_latency_seconds"),
+	}
+	if running := families["vllm:num_requests_running"]; running != nil {
+		metrics.Unfinished = new(int(total(running) + total(families["vllm:num_requests_waiting"])))
+	}
+	return metrics, nil
 }
 
 func total(family *dto.MetricFamily) (sum float64) {
