@@ -117,7 +117,7 @@ func (s *Server[R]) accept(w http.ResponseWriter, r *http.Request, term int64) *
 	}
 	conn.SetReadLimit(maxMessageBytes)
 	if s.current != nil {
-		go s.current.CloseNow() //nolint:errcheck // It may be closed already.
+		go s.current.CloseNow()
 	}
 	s.term, s.current = term, conn
 	return conn

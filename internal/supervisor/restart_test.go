@@ -1,0 +1,54 @@
+package supervisor
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"catnap.dev/catnap/internal/control"
+)
+
+func TestRestartPolicy(t *testing.T) {
+	failed := control.Entry{Kind: control.EngineFailed}
+	noStart := run{entry: failed}
+	crash := run{entry: failed, started: true, lasted: time.Second}
+	crashInUse := run{entry: failed, started: true, lasted: time.Second, served: true}
+	steady := run{entry: failed, started: true, lasted: steadyRun}
+	badWake := run{entry: control.Entry{Kind: control.WakeFailed}, started: true}
+
+	for name, tt := range map[string]struct {
+		runs    []run
+		delay   time.Duration
+		failing bool
+	}{
+		"a first start that fails gives up its requests": {[]run{noStart}, 100 * time.Millisecond, true},
+		"a crash keeps them":                             {[]run{crash}, 100 * time.Millisecond, false},
+		"so does one failed restart":                     {[]run{crash, noStart}, 200 * time.Millisecond, false},
+		"three useless runs do not":                      {[]run{crash, noStart, crash}, 400 * time.Millisecond, true},
+		"a run that served is not useless":               {[]run{crash, crash, crashInUse, crash}, 800 * time.Millisecond, false},
+		"nor is one that failed to wake":                 {[]run{badWake, badWake, badWake}, 400 * time.Millisecond, false},
+		"a steady run clears the slate":                  {[]run{noStart, noStart, noStart, steady}, 100 * time.Millisecond, false},
+		"the back-off is bounded":                        {slices.Repeat([]run{noStart}, 100), maxBackOff, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var policy restartPolicy
+			var delay time.Duration
+			var failing bool
+			for _, r := range tt.runs {
+				delay, failing = policy.after(r)
+			}
+			g := NewWithT(t)
+			g.Expect(delay).To(Equal(tt.delay))
+			g.Expect(failing).To(Equal(tt.failing))
+		})
+	}
+}
+
+func TestWakeTimeout(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(wakeTimeout(10*time.Minute, time.Minute)).To(Equal(5 * time.Minute))
+	g.Expect(wakeTimeout(time.Minute, 3*time.Minute)).To(Equal(3 * time.Minute))
+	g.Expect(wakeTimeout(time.Second, time.Second)).To(Equal(minWakeTimeout))
+}

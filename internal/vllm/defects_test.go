@@ -1,0 +1,16 @@
+package vllm
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+func TestKeepsWeightsOnGPU(t *testing.T) {
+	for version, want := range map[string]bool{
+		"0.14.0": true, "0.15.1+cu129": true, "0.16.0rc2.dev7": true,
+		"0.13.0": false, "0.17.0": false, "0.1.14": false, "1.14.0": false, "dev": false, "": false,
+	} {
+		NewWithT(t).Expect(KeepsWeightsOnGPU(version)).To(Equal(want), version)
+	}
+}

@@ -1,0 +1,108 @@
+package vllm
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+const (
+	gib       = 1 << 30
+	infoLine  = "(Worker_TP0 pid=7) INFO 12-25 09:48:01 [gpu_worker.py:123] "
+	errorHead = "(EngineCore pid=7) ERROR 12-25 09:48:01 [core.py:718] "
+	coreDied  = "RuntimeError: Engine core initialization failed. See root cause above. Failed core proc(s): {}"
+)
+
+func readLog(read func(*Log, string), text string) *Log {
+	log := new(Log)
+	for line := range strings.SplitSeq(text, "\n") {
+		read(log, line)
+	}
+	return log
+}
+
+var weightLogs = map[string]int64{
+	infoLine + "Model loading took 0.5 GiB memory and 1.250000 seconds":                                  gib / 2,
+	"\x1b[1;36m(EngineCore_DP0 pid=7)\x1b[0;0m INFO Model loading took 14.2500 GiB and 3.100000 seconds": 14*gib + gib/4,
+	"INFO 02-20 10:00:00 model_runner.py:1115] Loading model weights took 2.0000 GB":                     2 * gib,
+	`{"levelname": "INFO", "message": "Model loading took 1.0 GiB memory and 2.000000 seconds"}`:         gib,
+	strings.Repeat(infoLine+"Model loading took 1.5 GiB memory and 2.000000 seconds\n", 2):               3 * gib,
+	infoLine + "Loading weights took 0.52 seconds":                                                       0,
+}
+
+func TestLogWeights(t *testing.T) {
+	for text, want := range weightLogs {
+		NewWithT(t).Expect(readLog((*Log).ReadStartupLine, text).WeightBytes).To(Equal(want), text)
+	}
+}
+
+const sleepLines = infoLine + "CuMemAllocator: sleep freed 5.00 GiB memory in total, of which 1.00 GiB is backed up in CPU and the rest 4.00 GiB is discarded directly.\n" +
+	infoLine + "Sleep mode freed 5.25 GiB memory, 1.5 GiB memory is still in use.\n" +
+	infoLine + "Sleep mode freed 4.75 GiB memory, 0.50 GiB memory is still in use.\n" +
+	infoLine + "It took 0.104000 seconds to fall asleep."
+
+func TestLogSumsASleepOverWorkers(t *testing.T) {
+	NewWithT(t).Expect(readLog((*Log).ReadServingLine, sleepLines).Sleep).To(Equal(SleepLog{Workers: 2, FreedBytes: 10 * gib, InUseBytes: 2 * gib}))
+}
+
+var failedStarts = map[string]string{
+	errorHead + "    raise ValueError(\n" + errorHead + "ValueError: Free memory on device is too low.\n" + coreDied: "ValueError: Free memory on device is too low.",
+	"\x1b[1;36m(APIServer pid=1)\x1b[0;0m huggingface_hub.errors.GatedRepoError: 401 Client Error.\r":                "huggingface_hub.errors.GatedRepoError: 401 Client Error.",
+	"pydantic_core._pydantic_core.ValidationError: 1 validation error for ModelConfig\n" +
+		"  Value error, max_model_len is too large\n    For further information visit pydantic's pages": "Value error, max_model_len is too large",
+	"usage: vllm [-h]\nvllm: error: unrecognized arguments: --purr":                     "error: unrecognized arguments: --purr",
+	"WARNING 12-25 09:48:01 [x.py:1] Failed to import: ImportError: no _C\n" + coreDied: coreDied,
+	"Loading safetensors checkpoint shards:  50%\n\n":                                   "its log names no error, and ends with: Loading safetensors checkpoint shards:  50%",
+	"": "",
+}
+
+func TestLogFindsWhyAStartFailed(t *testing.T) {
+	for text, want := range failedStarts {
+		NewWithT(t).Expect(readLog((*Log).ReadStartupLine, text).StartupError()).To(Equal(want), text)
+	}
+}
+
+func TestLogKeepsDeviceErrorsAndNoPrompts(t *testing.T) {
+	g := NewWithT(t)
+	for _, cause := range []string{
+		"torch.AcceleratorError: CUDA error: an illegal memory access was encountered",
+		"torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.",
+		"RuntimeError: NCCL error: unhandled system error",
+	} {
+		g.Expect(readLog((*Log).ReadServingLine, errorHead+cause).DeviceError()).To(Equal(cause))
+	}
+	for _, line := range []string{
+		errorHead + "ValueError: cannot render 'my private CUDA question'",
+		infoLine + "Received request: prompt: 'ERROR RuntimeError: CUDA error: my private question'",
+	} {
+		g.Expect(readLog((*Log).ReadServingLine, line).DeviceError()).To(BeEmpty(), line)
+	}
+}
+
+func FuzzLog(f *testing.F) {
+	f.Add(sleepLines)
+	f.Add(errorHead + "RuntimeError: CUDA error: unknown")
+	for text := range weightLogs {
+		f.Add(text)
+	}
+	for text := range failedStarts {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		starting, serving := readLog((*Log).ReadStartupLine, text), readLog((*Log).ReadServingLine, text)
+		if min(starting.WeightBytes, serving.Sleep.FreedBytes, serving.Sleep.InUseBytes) < 0 {
+			t.Errorf("a size is negative: %+v, %+v", starting, serving)
+		}
+		if starting.Workers == 0 && starting.WeightBytes > 0 || serving.Sleep.Workers == 0 && serving.Sleep != (SleepLog{}) {
+			t.Errorf("a size came from no worker: %+v, %+v", starting, serving)
+		}
+		plain := colourCode.ReplaceAllString(text, "")
+		if !strings.Contains(plain, starting.cause) || !strings.Contains(plain, serving.DeviceError()) {
+			t.Errorf("an error is not in the log: %+v, %+v", starting, serving)
+		}
+		if serving.StartupError() != "" {
+			t.Errorf("a line that may quote a prompt was kept: %q", serving.StartupError())
+		}
+	})
+}

@@ -1,0 +1,40 @@
+package vllm
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+func TestParseMetrics(t *testing.T) {
+	for name, tt := range map[string]struct {
+		text string
+		want Metrics
+	}{
+		"summed over engines, by exact name": {`# TYPE vllm:num_requests_running gauge
+vllm:num_requests_running{engine="0",model_name="a"} 1.0
+vllm:num_requests_running{engine="1",model_name="a"} 2.0
+# TYPE vllm:num_requests_waiting gauge
+vllm:num_requests_waiting{engine="0",model_name="a"} 4.0
+# TYPE vllm:num_requests_waiting_by_reason gauge
+vllm:num_requests_waiting_by_reason{engine="0",model_name="a",reason="capacity"} 4.0
+# TYPE vllm:time_to_first_token_seconds histogram
+vllm:time_to_first_token_seconds_bucket{engine="0",le="+Inf",model_name="a"} 2.0
+vllm:time_to_first_token_seconds_count{engine="0",model_name="a"} 2.0
+vllm:time_to_first_token_seconds_sum{engine="0",model_name="a"} 0.5
+vllm:time_to_first_token_seconds_bucket{engine="1",le="+Inf",model_name="a"} 1.0
+vllm:time_to_first_token_seconds_count{engine="1",model_name="a"} 1.0
+vllm:time_to_first_token_seconds_sum{engine="1",model_name="a"} 0.25
+# TYPE vllm:time_to_first_token_seconds_created gauge
+vllm:time_to_first_token_seconds_created{engine="0",model_name="a"} 1.79e+09
+`, Metrics{Unfinished: new(7), TTFT: Latency{Count: 3, Seconds: 0.75}}},
+		"without types": {`vllm:num_requests_running 0.0
+vllm:e2e_request_latency_seconds_count 2.0
+vllm:e2e_request_latency_seconds_sum 1.5
+`, Metrics{Unfinished: new(0), E2E: Latency{Count: 2, Seconds: 1.5}}},
+		"with --disable-log-stats": {"process_open_fds 31.0\n", Metrics{}},
+	} {
+		t.Run(name, func(t *testing.T) { NewWithT(t).Expect(parseMetrics([]byte(tt.text))).To(Equal(tt.want)) })
+	}
+	NewWithT(t).Expect(parseMetrics([]byte("<html>\n"))).Error().To(HaveOccurred())
+}
