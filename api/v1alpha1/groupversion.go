@@ -15,7 +15,11 @@ var GroupVersion = schema.GroupVersion{Group: "catnap.dev", Version: "v1alpha1"}
 
 // AddToScheme registers this API's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &ModelDeployment{}, &ModelDeploymentList{})
+	scheme.AddKnownTypes(GroupVersion,
+		&ModelDeployment{}, &ModelDeploymentList{},
+		&ModelBenchmark{}, &ModelBenchmarkList{},
+		&BenchmarkReport{}, &BenchmarkReportList{},
+	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

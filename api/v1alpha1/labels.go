@@ -19,6 +19,7 @@ const LabelRole = "catnap.dev/role"
 const (
 	RoleModel   = "model"
 	RoleGateway = "gateway"
+	RoleRunner  = "runner"
 )
 
 // AnnotationRevision identifies the settings that a replica's pod was made from.

@@ -95,9 +95,10 @@ type ModelDeploymentSpec struct {
 	// +kubebuilder:validation:MaxItems=64
 	Adapters []Adapter `json:"adapters,omitempty"`
 
-	// apiKeySecretRef names the key that callers must send as a bearer token. Default: none.
+	// apiKeySecretRef names the key that callers must send as a bearer token. White space around
+	// it is ignored. Default: none.
 	// +optional
-	APIKeySecretRef *SecretKeyRef `json:"apiKeySecretRef,omitempty"`
+	APIKeySecretRef *KeyRef `json:"apiKeySecretRef,omitempty"`
 
 	// sleep says when and how deeply the model sleeps.
 	// +optional
@@ -150,15 +151,15 @@ type Adapter struct {
 	Path string `json:"path"`
 }
 
-// SecretKeyRef names one entry of a Secret in the same namespace.
-type SecretKeyRef struct {
-	// name is the Secret's name.
+// KeyRef names one entry of a Secret or a ConfigMap in the same namespace.
+type KeyRef struct {
+	// name is the object's name.
 	// +required
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 
-	// key is the entry's key. White space around its value is ignored.
+	// key is the entry's key.
 	// +required
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253

@@ -1,2 +1,4 @@
 resources:
 - bases/catnap.dev_modeldeployments.yaml
+- bases/catnap.dev_modelbenchmarks.yaml
+- bases/catnap.dev_benchmarkreports.yaml

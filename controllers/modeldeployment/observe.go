@@ -25,8 +25,9 @@ import (
 // observation adds to what status is made from the things that only acting needs.
 type observation struct {
 	status.Observation
-	apiKey *apikey.Digest
-	memory *memory
+	apiKey      *apikey.Digest
+	memory      *memory
+	benchmarked bool
 }
 
 func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeployment, memory *memory) (*observation, error) {
@@ -61,6 +62,11 @@ func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeploymen
 	if seen.GatewayPort, err = r.ports.assign(ctx, r.Client, model); err != nil {
 		return nil, err
 	}
+	var benchmarks v1alpha1.ModelBenchmarkList
+	if err := r.Client.List(ctx, &benchmarks, client.InNamespace(model.Namespace), client.MatchingFields{indexByModelInUse: model.Name}, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	seen.benchmarked = len(benchmarks.Items) > 0 || isBenchmarksCopy(model)
 	return seen, r.observeSecrets(ctx, model, seen)
 }
 
@@ -126,4 +132,9 @@ func (r *Reconciler) observeSecrets(ctx context.Context, model *v1alpha1.ModelDe
 		}
 	}
 	return nil
+}
+
+func isBenchmarksCopy(model *v1alpha1.ModelDeployment) bool {
+	owner := metav1.GetControllerOfNoCopy(model)
+	return owner != nil && owner.Kind == "ModelBenchmark"
 }

@@ -23,7 +23,7 @@ import (
 	"catnap.dev/catnap/internal/workload"
 )
 
-// +kubebuilder:rbac:groups=catnap.dev,resources=modeldeployments,verbs=get;list;watch
+// +kubebuilder:rbac:groups=catnap.dev,resources=modeldeployments;modelbenchmarks,verbs=get;list;watch
 // +kubebuilder:rbac:groups=catnap.dev,resources=modeldeployments/status,verbs=update
 // +kubebuilder:rbac:groups=catnap.dev,resources=modeldeployments/finalizers,verbs=update
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;update;delete
@@ -95,6 +95,7 @@ func (r *Reconciler) situation(model *v1alpha1.ModelDeployment, seen *observatio
 		GatewaysReachable: r.Gateways.Reachable(),
 		SleepRequest:      pending(v1alpha1.AnnotationSleepRequest, history.LastHandledSleepRequest),
 		WakeRequest:       pending(v1alpha1.AnnotationWakeRequest, history.LastHandledWakeRequest),
+		Benchmarked:       seen.benchmarked,
 		Demand:            memory.demand,
 	}
 }

@@ -28,6 +28,8 @@ const (
 	indexByModel = "modelUID"
 	// Only models that share a name can be in conflict over it.
 	indexByName = "servedName"
+	// Benchmarks are indexed by the model whose own pods they are measuring now.
+	indexByModelInUse = "modelInUse"
 
 	workers = 8
 	// A refused object heals when someone else's object or quota changes, which no watch tells of.
@@ -47,6 +49,13 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 		indexer.IndexField(ctx, &v1alpha1.ModelDeployment{}, indexByName, func(model client.Object) []string {
 			return model.(*v1alpha1.ModelDeployment).Spec.AllNames()
 		}),
+		indexer.IndexField(ctx, &v1alpha1.ModelBenchmark{}, indexByModelInUse, func(object client.Object) []string {
+			benchmark := object.(*v1alpha1.ModelBenchmark)
+			if benchmark.Status.Phase != v1alpha1.BenchmarkRunning || len(benchmark.Spec.Variants) > 0 {
+				return nil
+			}
+			return []string{benchmark.Spec.ModelRef.Name}
+		}),
 	); err != nil {
 		return err
 	}
@@ -59,6 +68,10 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 		Watches(&v1alpha1.ModelDeployment{}, enqueue(r.rivals), builder.WithPredicates(namesChanged)).
 		WatchesMetadata(&corev1.Secret{}, enqueue(func(ctx context.Context, secret client.Object) ([]v1alpha1.ModelDeployment, error) {
 			return secrets.Users(ctx, r.Client, secret)
+		})).
+		Watches(&v1alpha1.ModelBenchmark{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, benchmark client.Object) []ctrl.Request {
+			name := benchmark.(*v1alpha1.ModelBenchmark).Spec.ModelRef.Name
+			return []ctrl.Request{{NamespacedName: types.NamespacedName{Namespace: benchmark.GetNamespace(), Name: name}}}
 		})).
 		WatchesRawSource(&r.trigger).
 		WithOptions(controller.Options{

@@ -40,6 +40,10 @@ func Decide(m Model, now time.Time) Plan {
 	}
 	d.running = filter(m.Replicas, func(r Replica) bool { return !r.Parked })
 	d.weighDemand(now)
+	if m.Benchmarked && m.Spec.Sleep.Mode != v1alpha1.SleepAsleep {
+		d.standStill()
+		return d.plan
+	}
 	if d.belongsAtZero() {
 		d.plan.Replicas[m.Replicas[0].Index] = ReplicaPlan{Parked: true, Update: m.Replicas[0].Outdated}
 		d.plan.SleepHandled, d.plan.WakeHandled = true, true

@@ -22,7 +22,9 @@ type Model struct {
 	GatewaysReachable bool
 	// SleepRequest and WakeRequest are requests by hand that are not yet acknowledged.
 	SleepRequest, WakeRequest string
-	Demand                    Demand
+	// Benchmarked means that a benchmark is using one of the replicas, and sleeps and wakes it itself.
+	Benchmarked bool
+	Demand      Demand
 }
 
 // Replica is one Deployment and its pod.

@@ -110,17 +110,17 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               apiKeySecretRef:
-                description: 'apiKeySecretRef names the key that callers must send
-                  as a bearer token. Default: none.'
+                description: |-
+                  apiKeySecretRef names the key that callers must send as a bearer token. White space around
+                  it is ignored. Default: none.
                 properties:
                   key:
-                    description: key is the entry's key. White space around its value
-                      is ignored.
+                    description: key is the entry's key.
                     maxLength: 253
                     minLength: 1
                     type: string
                   name:
-                    description: name is the Secret's name.
+                    description: name is the object's name.
                     maxLength: 253
                     minLength: 1
                     type: string

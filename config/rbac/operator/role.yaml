@@ -37,6 +37,7 @@ rules:
 - apiGroups:
   - catnap.dev
   resources:
+  - modelbenchmarks
   - modeldeployments
   verbs:
   - get
