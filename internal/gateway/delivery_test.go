@@ -25,7 +25,7 @@ func TestTheLeastBusyAwakePodIsChosen(t *testing.T) {
 
 	close(aMayEnd)
 	for range 4 {
-		g.Eventually(gw.busy("m")).Should(Equal(3))
+		g.Eventually(gw.busy).Should(Equal(3))
 		g.Expect(gw.ask("m")).To(pt.BeServed("a"))
 	}
 	g.Expect(sleeper.count()).To(BeZero())
@@ -52,7 +52,7 @@ func TestARequestThatNoEngineGotGoesToAnotherPod(t *testing.T) {
 	g.Expect(answer).To(pt.BeServed(chatPath + "  " + chat("m")))
 	g.Expect(answer.Header).NotTo(HaveKey("Retry-After"))
 	g.Expect([]int{declining.count(), sleeper.count()}).To(Equal([]int{1, 1}))
-	g.Eventually(gw.busy("m")).Should(BeZero())
+	g.Eventually(gw.busy).Should(BeZero())
 }
 
 func TestARequestThatAnEngineMayHaveGotGoesNowhereElse(t *testing.T) {
@@ -72,7 +72,7 @@ func TestARequestThatAnEngineMayHaveGotGoesNowhereElse(t *testing.T) {
 			first, second := startPod(t, c.handler), startPod(t, says("second"))
 			gw := start(t, routeTo("m", first, second))
 			g.Expect(gw.ask("m")).To(c.want)
-			g.Eventually(gw.busy("m")).Should(BeZero())
+			g.Eventually(gw.busy).Should(BeZero())
 			g.Expect([]int{first.count(), second.count()}).To(Equal([]int{1, 0}))
 		})
 	}
@@ -115,6 +115,6 @@ func TestCancellationReachesThePod(t *testing.T) {
 	g.Eventually(first.count).Should(Equal(1))
 	leave()
 	pt.Await(t, aborted)
-	g.Eventually(gw.busy("m")).Should(BeZero())
+	g.Eventually(gw.busy).Should(BeZero())
 	g.Expect(second.count()).To(BeZero())
 }

@@ -110,17 +110,16 @@ func (r *running) heldFor(model string) func() int {
 	return func() int { return r.held()["team/"+model] }
 }
 
-// busy counts the requests that a model's pods are thought to have.
-func (r *running) busy(model string) func() int {
-	m := r.namespace("team").byName[model]
-	return func() (sum int) {
+// busy counts the requests that pods are thought to have.
+func (r *running) busy() (sum int) {
+	for _, m := range r.namespace("team").byUID {
 		m.mu.Lock()
-		defer m.mu.Unlock()
 		for _, b := range m.backends {
 			sum += b.busy
 		}
-		return sum
+		m.mu.Unlock()
 	}
+	return sum
 }
 
 func (r *running) readiness() int {

@@ -68,7 +68,8 @@ func (g *gateway) serveNamespace(w http.ResponseWriter, r *http.Request) *proxy.
 	if err := proxy.Authorize(m.route.Load().APIKey, r.Header); err != nil {
 		return err
 	}
-	return deliver(x, m)
+	deliver(x, m)
+	return nil
 }
 
 // serveModel answers for a model's Service, as its pod would.
@@ -102,7 +103,8 @@ func (g *gateway) serveModel(w http.ResponseWriter, r *http.Request, m *model) *
 	if name := x.Fields.Model; name != "" && !slices.Contains(known.Names, name) {
 		return proxy.ModelNotFound(name)
 	}
-	return deliver(x, m)
+	deliver(x, m)
+	return nil
 }
 
 func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
@@ -128,9 +130,10 @@ func listNamespace(w http.ResponseWriter, r *http.Request, namespace *namespace)
 }
 
 // deliver gets a request to one of a model's pods, and holds it while none takes it.
-func deliver(x *proxy.Exchange, m *model) *proxy.Error {
+func deliver(x *proxy.Exchange, m *model) {
 	if err := x.ChargeTo(m.key); err != nil {
-		return err
+		x.Fail(err)
+		return
 	}
 	var tried []*backend
 	var lastAttempt error
@@ -140,16 +143,16 @@ func deliver(x *proxy.Exchange, m *model) *proxy.Error {
 		switch {
 		case step.refusal != nil:
 			x.Fail(step.refusal)
-			return nil
+			return
 		case held:
 			if !hold(x, m, step.changed, lastAttempt) {
-				return nil
+				return
 			}
 			tried = nil
 		default:
 			x.Pause(step.delay)
 			if lastAttempt = attempt(x, m, step.backend); lastAttempt == nil {
-				return nil
+				return
 			}
 			tried = append(tried, step.backend)
 		}

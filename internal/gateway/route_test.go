@@ -32,7 +32,7 @@ func TestARouteCarriesTheSpecAndTheReadyPods(t *testing.T) {
 	model := declared("m", 100)
 	model.Spec.ServedNames = []string{"a", "b"}
 	model.Spec.Adapters = []v1alpha1.Adapter{{Name: "sql"}}
-	model.Spec.APIKeySecretRef = &v1alpha1.SecretKeyRef{}
+	model.Spec.APIKeySecretRef = &v1alpha1.KeyRef{}
 	model.Spec.Wake = v1alpha1.WakeSpec{Timeout: metav1.Duration{Duration: time.Minute}, MaxHeld: 7, KeepAliveInterval: &metav1.Duration{Duration: time.Second}}
 	model.Status.GatewayPort = 20001
 
@@ -82,7 +82,7 @@ func TestARouteSaysWhyRequestsWaitOrAreRefused(t *testing.T) {
 		"plain":             {func(*model) {}, untroubled},
 		"stopped":           {func(m *model) { m.Spec.Replicas = new(int32(0)) }, HaveField("Refusal", proxy.Stopped())},
 		"kept asleep":       {func(m *model) { m.Spec.Sleep.Mode = v1alpha1.SleepAsleep }, HaveField("Refusal", proxy.KeptAsleep())},
-		"key not yet read":  {func(m *model) { m.Spec.APIKeySecretRef = &v1alpha1.SecretKeyRef{} }, HaveField("APIKey", new(apikey.Digest))},
+		"key not yet read":  {func(m *model) { m.Spec.APIKeySecretRef = &v1alpha1.KeyRef{} }, HaveField("APIKey", new(apikey.Digest))},
 		"stalled":           {with(v1alpha1.ConditionStalled, metav1.ConditionTrue, 0), HaveField("Failure", proxy.ModelFailed("because"))},
 		"no longer stalled": {with(v1alpha1.ConditionStalled, metav1.ConditionFalse, 0), untroubled},
 		"edited since":      {with(v1alpha1.ConditionStalled, metav1.ConditionTrue, 1), untroubled},

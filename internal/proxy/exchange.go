@@ -43,7 +43,7 @@ type Patience struct {
 }
 
 // Hold waits until ready yields. It returns ErrHoldTimeout, or another error if the caller has
-// left. All the holds of one exchange share the timeout.
+// left and needs no more answer. All the holds of one exchange share the timeout.
 func (x *Exchange) Hold(ready <-chan struct{}, patience Patience) error {
 	x.countAsHeldSince(time.Now())
 	timeout := time.NewTimer(time.Until(x.heldSince.Add(patience.Timeout)))

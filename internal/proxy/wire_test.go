@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"crypto/sha256"
 	"io"
 	"net/http"
 	"strings"
@@ -21,7 +22,7 @@ func TestBodiesArriveByteForByte(t *testing.T) {
 			answer := make(chan pt.Answer, 1)
 			go func() { answer <- pt.PostFrom(t.Context(), f.url, reader) }()
 			got := p.next(t).say(okAnswer)
-			g.Expect(got.body == body).To(BeTrue(), "a body of %d bytes from a %T changed", len(body), reader)
+			g.Expect(sha256.Sum256([]byte(got.body))).To(Equal(sha256.Sum256([]byte(body))), "a body of %d bytes from a %T changed", len(body), reader)
 			g.Expect(got.ContentLength).To(BeEquivalentTo(len(body)))
 			g.Expect(pt.Await(t, answer)).To(pt.BeServed("ok"))
 		}

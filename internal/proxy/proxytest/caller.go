@@ -64,7 +64,7 @@ func Open(ctx context.Context, method, url string, body io.Reader, headers ...st
 
 // Get makes a GET.
 func Get(ctx context.Context, url string, headers ...string) Answer {
-	return Read(Open(ctx, http.MethodGet, url, nil, headers...)) //nolint:bodyclose // Read closes it.
+	return Read(Open(ctx, http.MethodGet, url, nil, headers...))
 }
 
 // Post makes a POST.
@@ -74,7 +74,7 @@ func Post(ctx context.Context, url, body string, headers ...string) Answer {
 
 // PostFrom makes a POST whose body comes from a reader.
 func PostFrom(ctx context.Context, url string, body io.Reader, headers ...string) Answer {
-	return Read(Open(ctx, http.MethodPost, url, body, headers...)) //nolint:bodyclose // Read closes it.
+	return Read(Open(ctx, http.MethodPost, url, body, headers...))
 }
 
 // Start makes a POST in the background.
@@ -138,5 +138,5 @@ func (c *Conn) Begin(opening string) (rest func() Answer) {
 
 // Answer reads the next answer.
 func (c *Conn) Answer() Answer {
-	return Read(http.ReadResponse(c.reader, nil)) //nolint:bodyclose // Read closes it.
+	return Read(http.ReadResponse(c.reader, nil))
 }
