@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/stats"
+	"catnap.dev/catnap/internal/units"
+	"catnap.dev/catnap/test/bench/engine/script"
+)
+
+const (
+	wakeRounds   = 21
+	smallestChat = 128
+)
+
+var wakeSection = section{
+	name: "wake",
+	simulated: "The wake: the trivial engine waits 100 ms, and has no memory to move. " +
+		"`wake.check` is the default, Auto, which checks only the first of these wakes; the median leaves that one out.",
+	measure: measureWake,
+}
+
+func measureWake(ctx context.Context, r *rig) ([]figure, error) {
+	model := r.trivialModel("wake")
+	model.Spec.Sleep.After.Duration = time.Second
+	p, err := r.startCatnap(ctx, model)
+	if err != nil {
+		return nil, err
+	}
+	c, err := p.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer c.hangUp()
+
+	request := p.chat(script.Plain, smallestChat)
+	var asleep, awake []time.Duration
+	for wakes := range int64(wakeRounds) {
+		if err := r.awaitSleep(ctx, model, wakes); err != nil {
+			return nil, err
+		}
+		for _, samples := range []*[]time.Duration{&asleep, &awake} {
+			began := time.Now()
+			if _, err := c.call(request); err != nil {
+				return nil, err
+			}
+			*samples = append(*samples, time.Since(began))
+		}
+	}
+	// The count shows that every timed request did meet a sleeper.
+	if err := r.awaitSleep(ctx, model, wakeRounds); err != nil {
+		return nil, err
+	}
+
+	toSleeper, toAwake := stats.Percentile(asleep, 50), stats.Percentile(awake, 50)
+	return []figure{{
+		name:  "Request to a sleeper ÷ (the engine's wake + the same request when awake)",
+		value: float64(toSleeper) / float64(script.Wake+toAwake), format: "%.3f", limit: new(1.05),
+		basis: fmt.Sprintf("%s ÷ (%s + %s); the wake call took %s",
+			units.RoundDuration(toSleeper), script.Wake, units.RoundDuration(toAwake), model.Status.Wake.P50.Duration),
+	}}, nil
+}
+
+// awaitSleep waits for the sleep that follows a number of wakes, and leaves its status in model.
+func (r *rig) awaitSleep(ctx context.Context, model *v1alpha1.ModelDeployment, wakes int64) error {
+	return await(ctx, fmt.Sprintf("the sleep after %d wakes", wakes), func(ctx context.Context) (bool, error) {
+		err := r.client.Get(ctx, client.ObjectKeyFromObject(model), model)
+		var counted int64
+		if model.Status.Wake != nil {
+			counted = model.Status.Wake.Count
+		}
+		return counted == wakes && model.Status.Phase == v1alpha1.PhaseSleeping && model.Status.SleepingSince != nil, err
+	})
+}
