@@ -99,9 +99,12 @@ func TestSleepByHandOutlivesAnEngineThatDiesInTheDrain(t *testing.T) {
 
 func TestEarlySleepIsAnsweredWithTheIdleClock(t *testing.T) {
 	p := startPod(t, engine.Behaviour{})
-	before := p.report().IdleFor
-	p.link.Send(control.Command{Sleep: &control.Sleep{Level: 1, IfIdleFor: time.Hour}})
-	p.Eventually(p.report).Should(HaveField("IdleFor", BeNumerically(">", before)))
+	// The start may have left a report or two on their way.
+	for range 4 {
+		before := p.report().IdleFor
+		p.link.Send(control.Command{Sleep: &control.Sleep{Level: 1, IfIdleFor: time.Hour}})
+		p.Eventually(p.report).Should(HaveField("IdleFor", BeNumerically(">", before)))
+	}
 	p.Expect(p.report().State).To(Equal(control.Awake))
 }
 
