@@ -1,0 +1,75 @@
+package report
+
+import (
+	"math"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/units"
+)
+
+// Finish fills in a report's Summary and MissedThresholds from its spec and runs.
+func Finish(report *v1alpha1.Report) {
+	report.Summary, report.MissedThresholds = summarize(report.Runs), missedThresholds(report)
+}
+
+func summarize(runs []v1alpha1.Run) v1alpha1.ReportSummary {
+	if len(runs) == 0 {
+		return v1alpha1.ReportSummary{}
+	}
+	first := &runs[0]
+	summary := v1alpha1.ReportSummary{GPU: first.Environment.GPU}
+	// kubectl get shows no version, so this column must tell of a simulated engine too.
+	if simulated(first.Environment) && !saysSimulated(summary.GPU) {
+		summary.GPU = strings.TrimSpace(summary.GPU + " (simulated engine)")
+	}
+	for _, r := range runs {
+		summary.Warnings += int32(len(r.Warnings))
+	}
+	if sleep := first.Sleep; sleep != nil {
+		summary.MeanWake = roundedTime(&sleep.Wake, sleep.Wake.Mean)
+		if sleep.Memory != nil && sleep.Memory.Freed != nil {
+			summary.Freed = resource.NewQuantity(units.RoundBytes(sleep.Memory.Freed.Value()), resource.BinarySI)
+		}
+	}
+	if first.Phases != nil {
+		summary.DecodeTokensPerSecond = roundedThroughput(first.Phases.Decode.Throughput)
+	}
+	if best := mostOutput(first.Serving); best != nil {
+		summary.Rate, summary.OutputTokensPerSecond = best.Rate, roundedThroughput(best.OutputTokensPerSecond)
+		if best.TTFT != nil {
+			summary.MedianTTFT = roundedTime(best.TTFT, best.TTFT.P50)
+		}
+	}
+	return summary
+}
+
+// mostOutput falls back on the first result, for an engine that counted no tokens.
+func mostOutput(results []v1alpha1.ServingResult) *v1alpha1.ServingResult {
+	var best *v1alpha1.ServingResult
+	most := math.Inf(-1)
+	for i := range results {
+		if output, _ := parseNumber(string(results[i].OutputTokensPerSecond)); output > most {
+			best, most = &results[i], output
+		}
+	}
+	return best
+}
+
+func roundedTime(of *v1alpha1.Distribution, d metav1.Duration) *metav1.Duration {
+	if of.Count == 0 {
+		return nil
+	}
+	return &metav1.Duration{Duration: units.RoundDuration(d.Duration)}
+}
+
+func roundedThroughput(d v1alpha1.Decimal) v1alpha1.Decimal {
+	value, ok := parseNumber(string(d))
+	if !ok {
+		return ""
+	}
+	return v1alpha1.Decimal(tokensPerSecond.format(value))
+}

@@ -1,0 +1,34 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+)
+
+func nameOf(r *v1alpha1.BenchmarkReport) string {
+	return cmp.Or(r.Name, r.Report.Benchmark, "report")
+}
+
+// portable drops what ties a report to one cluster and namespace, so that kubectl apply takes it anywhere.
+func portable(r *v1alpha1.BenchmarkReport) *v1alpha1.BenchmarkReport {
+	annotations := maps.Clone(r.Annotations)
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	return &v1alpha1.BenchmarkReport{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "BenchmarkReport"},
+		ObjectMeta: metav1.ObjectMeta{Name: nameOf(r), Labels: r.Labels, Annotations: annotations},
+		Report:     r.Report,
+	}
+}
+
+func writeJSON(out *bytes.Buffer, object any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(object)
+}
