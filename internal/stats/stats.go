@@ -21,7 +21,10 @@ func mean[T number](samples []T) float64 {
 
 // Percentile interpolates linearly between ranks, as NumPy does by default. p is from 0 to 100.
 func Percentile[T number](samples []T, p float64) T {
-	sorted := slices.Sorted(slices.Values(samples))
+	return percentileOfSorted(slices.Sorted(slices.Values(samples)), p)
+}
+
+func percentileOfSorted[T number](sorted []T, p float64) T {
 	rank, fraction := math.Modf(float64(len(sorted)-1) * p / 100)
 	below := sorted[int(rank)]
 	if fraction == 0 {

@@ -1,0 +1,179 @@
+// Package bench runs a benchmark's suites against one engine.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/bench/openai"
+	"catnap.dev/catnap/internal/instrument"
+)
+
+const (
+	maxWarnings      = 32
+	progressInterval = 100 * time.Millisecond
+)
+
+// Target is what is measured.
+type Target struct {
+	// BaseURL ends in /v1.
+	BaseURL string
+	Model   string
+	APIKey  string
+	// Engine is nil without a supervisor.
+	Engine     instrument.Engine
+	SleepLevel int
+}
+
+// Plan says what to measure.
+type Plan struct {
+	// Spec has its defaults applied.
+	Spec *v1alpha1.ModelBenchmarkSpec
+	Seed int32
+	// DatasetPath is the file of a dataset that has one.
+	DatasetPath string
+	// DatasetName is what errors call that file. Default: its path.
+	DatasetName string
+}
+
+// Progress says how far a run has got.
+type Progress struct {
+	// Step is such as "serving at 4/s".
+	Step        string
+	Done, Total int
+	// Finished has the suites and rates that have finished. Nothing writes to it again.
+	Finished v1alpha1.Run
+}
+
+// CheckDataset reads the plan's file, if it has one, to find its faults before there is an engine.
+func CheckDataset(ctx context.Context, plan Plan) error {
+	_, err := sampleFile(ctx, plan)
+	return err
+}
+
+// Run wakes the engine, runs each of the plan's suites once, and leaves the engine awake. With
+// an error, the result keeps what had finished. It leaves Variant, Repeat and the environment's
+// Model, Image and Node to the caller.
+//
+// Calls of report never overlap. One comes with each step, and up to ten a second within it.
+func Run(ctx context.Context, target Target, plan Plan, report func(Progress)) (v1alpha1.Run, error) {
+	if plan.Spec.Sleep != nil && target.Engine == nil {
+		return v1alpha1.Run{}, errors.New("the sleep suite needs an engine under Catnap's supervisor")
+	}
+	r := &runner{
+		Target: target, Plan: plan, progress: progress{report: report},
+		client: openai.NewClient(target.BaseURL, target.Model, target.APIKey),
+	}
+	defer r.client.Close()
+	err := r.run(ctx)
+	return r.snapshot(), err
+}
+
+// runner is one run.
+type runner struct {
+	Target
+	Plan
+	client   *openai.Client
+	dialect  dialect
+	watch    *watch
+	progress progress
+	result   v1alpha1.Run
+}
+
+func (r *runner) run(ctx context.Context) error {
+	r.begin("warming up", 1)
+	var err error
+	if r.dialect, err = learnDialect(ctx, r.client); err != nil {
+		return fmt.Errorf("warming up: %w", err)
+	}
+	if r.watch, err = newWatch(ctx, r.Engine); err != nil {
+		return fmt.Errorf("warming up: %w", err)
+	}
+	r.progress.advance()
+
+	watched, stop := r.watch.during(ctx)
+	err = r.runSuites(watched)
+	stop()
+	if err != nil {
+		return fmt.Errorf("%s: %w", r.progress.now.Step, cmp.Or(context.Cause(ctx), r.watch.explain(ctx, err)))
+	}
+	return nil
+}
+
+func (r *runner) runSuites(ctx context.Context) (err error) {
+	if r.Spec.Sleep != nil {
+		if r.result.Sleep, err = r.sleepSuite(ctx); err != nil {
+			return err
+		}
+	}
+	if r.Spec.Phases != nil {
+		if r.result.Phases, err = r.phasesSuite(ctx); err != nil {
+			return err
+		}
+	}
+	if r.Spec.Serving != nil {
+		return r.servingSuite(ctx)
+	}
+	return nil
+}
+
+func (r *runner) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if !slices.Contains(r.result.Warnings, warning) {
+			r.result.Warnings = append(r.result.Warnings, warning)
+		}
+	}
+}
+
+// snapshot returns what has finished, and shares no memory with the runner.
+func (r *runner) snapshot() v1alpha1.Run {
+	run := *r.result.DeepCopy()
+	run.Environment = r.watch.environment()
+	if others := run.Environment.OtherRequests; others != nil && *others > 0 {
+		warning := fmt.Sprintf("Requests from others reached the engine during the run (%d), and may have changed any figure.", *others)
+		run.Warnings = slices.Insert(run.Warnings, 0, warning)
+	}
+	run.Warnings = run.Warnings[:min(len(run.Warnings), maxWarnings)]
+	return run
+}
+
+func (r *runner) begin(step string, total int) {
+	r.progress.set(Progress{Step: step, Total: total, Finished: r.snapshot()})
+}
+
+// progress keeps a caller up to date.
+type progress struct {
+	report func(Progress)
+
+	mu       sync.Mutex
+	now      Progress
+	reported time.Time
+}
+
+func (p *progress) set(now Progress) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.now = now
+	p.publish()
+}
+
+func (p *progress) advance() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.now.Done++; p.now.Done == p.now.Total || time.Since(p.reported) >= progressInterval {
+		p.publish()
+	}
+}
+
+func (p *progress) publish() {
+	if p.report != nil {
+		p.report(p.now)
+	}
+	p.reported = time.Now()
+}

@@ -1,0 +1,140 @@
+// Package dataset samples files of prompts, without holding them whole. Its errors give the
+// file, the line and the cause, and quote no prompt.
+package dataset
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"reflect"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"catnap.dev/catnap/internal/units"
+)
+
+// The limits of a file.
+const (
+	MaxFileBytes    = 2 << 30
+	MaxRecordBytes  = 8 << 20
+	MaxOutputTokens = 32768
+)
+
+// Record is one prompt.
+type Record struct {
+	Prompt string
+	// Answer is ShareGPT's second turn.
+	Answer string
+	// OutputTokens is 0 unless the file gives it.
+	OutputTokens int
+}
+
+// A Format passes on each record of some UTF-8 text.
+type Format func(text io.Reader, take func(Record)) error
+
+// File is a dataset.
+type File struct {
+	Path string
+	// Name is what errors call it.
+	Name   string
+	Format Format
+}
+
+// Sample checks the whole file, and returns the first records of a seeded shuffle: count of
+// them, or as many as fit in MaxSampleBytes, and one at least.
+func (f File) Sample(ctx context.Context, seed uint64, count int) ([]Record, error) {
+	sample := newSample(seed, count)
+	err := f.read(ctx, sample.offer)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err // The path may be a mount's, which the user never chose.
+	}
+	if _, ok := errors.AsType[*lineError](err); ok {
+		return nil, fmt.Errorf("%s, %w", f.Name, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Name, err)
+	}
+	return sample.records(), nil
+}
+
+func (f File) read(ctx context.Context, take func(Record)) error {
+	// This comes first, since opening a pipe would block.
+	switch info, err := os.Stat(f.Path); {
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	case info.Size() > MaxFileBytes:
+		return fmt.Errorf("it is larger than the limit of %s; use a part of it", units.Bytes(MaxFileBytes))
+	}
+	file, err := os.Open(f.Path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	return f.Format(asUTF8(io.LimitReader(file, MaxFileBytes)), take)
+}
+
+// asUTF8 drops a byte-order mark, and converts the UTF-16 that one announces.
+func asUTF8(file io.Reader) io.Reader {
+	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+}
+
+type lineError struct {
+	line  int
+	cause error
+}
+
+func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.cause) }
+
+var (
+	errRecordTooLarge = fmt.Errorf("the record is larger than the limit of %s", units.Bytes(MaxRecordBytes))
+	errEncoding       = errors.New("the text is neither UTF-8, nor UTF-16 with a byte-order mark; save it as UTF-8")
+	errNotObject      = errors.New("the record is not a JSON object")
+)
+
+// decode reads one record. On an error it also tells how far into the record that was.
+func decode(record []byte, into any) (offset int, _ error) {
+	// encoding/json would replace such bytes without a word.
+	if offset = firstForeignByte(record); offset >= 0 {
+		return offset, errEncoding
+	}
+	err := json.Unmarshal(record, into)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return max(int(syntax.Offset)-1, 0), invalidJSON(err)
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if mismatch.Field == "" {
+			return 0, errNotObject
+		}
+		return max(int(mismatch.Offset)-1, 0), fmt.Errorf("%q must be %s", mismatch.Field, jsonKinds[mismatch.Type.Kind()])
+	}
+	return 0, err
+}
+
+func invalidJSON(err error) error { return fmt.Errorf("it is not valid JSON: %w", err) }
+
+var jsonKinds = map[reflect.Kind]string{
+	reflect.String: "a string", reflect.Float64: "a number", reflect.Slice: "a list", reflect.Struct: "a list of objects",
+}
+
+// firstForeignByte finds what UTF-8 text cannot hold, or returns -1. NUL gives away UTF-16.
+func firstForeignByte(text []byte) int {
+	for i := 0; i < len(text); {
+		r, size := utf8.DecodeRune(text[i:])
+		if r == 0 || r == utf8.RuneError && size == 1 {
+			return i
+		}
+		i += size
+	}
+	return -1
+}

@@ -1,0 +1,152 @@
+package dataset
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+)
+
+// A longer prompt is far past the 1,024 tokens that a benchmark keeps, so it is not worth a
+// place in the sample.
+const maxShareGPTPromptBytes = 32 << 10
+
+var (
+	errNotArray = errors.New("it must be one JSON array of conversations, which starts with [")
+	errCutShort = errors.New("the file ends before its array does")
+	errNoTurns  = errors.New("it holds no conversation with a usable prompt and an answer")
+)
+
+// ShareGPT is a JSON array of objects, whose "conversations" list turns that have a "value".
+// Those with under two turns are passed over.
+func ShareGPT(text io.Reader, take func(Record)) error {
+	array := newArrayReader(text)
+	if err := array.open(); err != nil {
+		return err
+	}
+	outcome := errNoTurns
+	for array.decoder.More() {
+		element, err := array.next()
+		if err != nil {
+			return err
+		}
+		record, offset, err := parseConversation(element)
+		if err != nil {
+			return &lineError{array.line() - countLines(element[offset:]), err}
+		}
+		if record.Prompt != "" && len(record.Prompt) <= maxShareGPTPromptBytes {
+			take(record)
+			outcome = nil
+		}
+	}
+	if err := array.close(); err != nil {
+		return err
+	}
+	return outcome
+}
+
+func parseConversation(element []byte) (_ Record, offset int, _ error) {
+	var fields struct {
+		Turns []struct {
+			Value *string `json:"value"`
+		} `json:"conversations"`
+	}
+	switch offset, err := decode(element, &fields); {
+	case err != nil:
+		return Record{}, offset, err
+	case fields.Turns == nil:
+		return Record{}, 0, errors.New(`"conversations" is missing`)
+	case len(fields.Turns) < 2:
+		return Record{}, 0, nil
+	case fields.Turns[0].Value == nil || fields.Turns[1].Value == nil:
+		return Record{}, 0, errors.New(`a turn lacks its "value"`)
+	}
+	return Record{Prompt: *fields.Turns[0].Value, Answer: *fields.Turns[1].Value}, 0, nil
+}
+
+// arrayReader takes a JSON array apart, and knows which line it is on.
+type arrayReader struct {
+	text    io.Reader
+	decoder *json.Decoder
+	element json.RawMessage
+	// bytes and lines count what the decoder has been given, some of which it only buffers.
+	bytes int64
+	lines int
+}
+
+func newArrayReader(text io.Reader) *arrayReader {
+	a := &arrayReader{text: text}
+	a.decoder = json.NewDecoder(a)
+	return a
+}
+
+// Read feeds the decoder, which would buffer an element of any size.
+func (a *arrayReader) Read(p []byte) (int, error) {
+	room := MaxRecordBytes - (a.bytes - a.decoder.InputOffset())
+	if room <= 0 {
+		return 0, errRecordTooLarge
+	}
+	n, err := a.text.Read(p[:min(int64(len(p)), room)])
+	a.bytes, a.lines = a.bytes+int64(n), a.lines+countLines(p[:n])
+	return n, err
+}
+
+func (a *arrayReader) open() error {
+	switch token, err := a.decoder.Token(); {
+	case errors.Is(err, io.EOF):
+		return errNoTurns
+	case token == json.Delim('['):
+		return nil
+	case bytes.IndexByte(a.buffered(), 0) >= 0:
+		return &lineError{a.line(), errEncoding}
+	}
+	return &lineError{a.line(), errNotArray}
+}
+
+// next returns an element, which is valid until the next call.
+func (a *arrayReader) next() ([]byte, error) {
+	if err := a.decoder.Decode(&a.element); err != nil {
+		return nil, a.locate(err)
+	}
+	return a.element, nil
+}
+
+func (a *arrayReader) close() error {
+	if _, err := a.decoder.Token(); err != nil {
+		return a.locate(err)
+	}
+	if _, err := a.decoder.Token(); !errors.Is(err, io.EOF) {
+		return &lineError{a.line(), errors.New("there is more after the array's end")}
+	}
+	return nil
+}
+
+// locate finds the line of a decoder's error, whose own offset leaves out what Token read.
+func (a *arrayReader) locate(err error) error {
+	rest := bytes.TrimLeft(a.buffered(), " \t\r\n")
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return &lineError{a.lines + 1, errCutShort}
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		// The error is in the element if reading that afresh gives the same one.
+		again, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(rest, new(json.RawMessage)))
+		if again != nil && again.Error() == syntax.Error() {
+			rest = rest[max(again.Offset-1, 0):]
+		}
+		err = invalidJSON(err)
+	}
+	if bytes.HasPrefix(rest, []byte{0}) {
+		err = errEncoding
+	}
+	return &lineError{a.lines + 1 - countLines(rest), err}
+}
+
+// line is the one that the decoder has got to.
+func (a *arrayReader) line() int { return a.lines + 1 - countLines(a.buffered()) }
+
+func (a *arrayReader) buffered() []byte {
+	rest, _ := io.ReadAll(a.decoder.Buffered()) // It is in memory.
+	return rest
+}
+
+func countLines(text []byte) int { return bytes.Count(text, []byte{'\n'}) }

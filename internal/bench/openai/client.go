@@ -1,0 +1,155 @@
+// Package openai times streamed completions from an OpenAI-compatible server.
+package openai
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"catnap.dev/catnap/internal/instrument"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+const (
+	// Patience is how long a request waits while the server sends nothing on any request. It
+	// outlasts a default spec.wake.timeout, and a long queue does not use it up.
+	Patience = 15 * time.Minute
+
+	// MaxConnections is the most that a client keeps for reuse.
+	MaxConnections = 10000
+
+	connectTimeout = 30 * time.Second
+	maxReplyBytes  = 16 << 20
+)
+
+// Client calls one model. It is safe for concurrent use.
+type Client struct {
+	baseURL, model, key string
+	http                *http.Client
+	born                time.Time
+	// heard is the time of the latest chunk on any stream, since born.
+	heard atomic.Int64
+}
+
+// NewClient returns a client of the API at baseURL, which ends in /v1.
+func NewClient(baseURL, model, key string) *Client {
+	return &Client{
+		baseURL: strings.TrimRight(baseURL, "/"), model: model, key: key, born: time.Now(),
+		http: &http.Client{
+			// This speaks HTTP/1.1 only, so no stream waits behind another.
+			Transport: &http.Transport{
+				Proxy:               http.ProxyFromEnvironment,
+				DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+				TLSHandshakeTimeout: connectTimeout,
+				IdleConnTimeout:     vllm.IdleTimeout,
+				MaxIdleConnsPerHost: MaxConnections,
+				DisableCompression:  true,
+			},
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
+}
+
+// Close ends the connections that are kept for reuse.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Models returns the names that the server serves.
+func (c *Client) Models(ctx context.Context) ([]string, error) {
+	var reply struct{ Data []struct{ ID string } }
+	err := c.call(ctx, http.MethodGet, c.baseURL+"/models", nil, &reply)
+	names := make([]string, len(reply.Data))
+	for i, model := range reply.Data {
+		names[i] = model.ID
+	}
+	return names, err
+}
+
+// ErrNoTokenizer means that the server lacks vLLM's /tokenize.
+var ErrNoTokenizer = errors.New("the server has no /tokenize")
+
+// Tokenize returns the ids of a text that is not empty, without special tokens.
+func (c *Client) Tokenize(ctx context.Context, text string) ([]int, error) {
+	var reply struct {
+		Count  *int
+		Tokens []int
+	}
+	request := map[string]any{"model": c.model, "prompt": text, "add_special_tokens": false}
+	err := c.call(ctx, http.MethodPost, strings.TrimSuffix(c.baseURL, "/v1")+"/tokenize", request, &reply)
+	failure, _ := errors.AsType[*Failure](err)
+	if err == nil && reply.Count == nil || failure != nil && failure.lacksRoute() {
+		return nil, ErrNoTokenizer
+	}
+	return reply.Tokens, err
+}
+
+func (c *Client) call(ctx context.Context, method, url string, request, reply any) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, Patience, ErrSilent)
+	defer cancel()
+	response, _, err := c.send(ctx, method, url, request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
+	if err != nil {
+		return transportFailure(ctx, causeCut, err)
+	}
+	if json.Unmarshal(body, reply) != nil {
+		return errMalformed
+	}
+	return nil
+}
+
+// send returns a response of status 200, and when its request left.
+func (c *Client) send(ctx context.Context, method, url string, body any) (*http.Response, time.Time, error) {
+	var payload []byte
+	if body != nil {
+		var err error
+		if payload, err = json.Marshal(body); err != nil {
+			return nil, time.Now(), err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(payload))
+	if err != nil {
+		return nil, time.Now(), err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set(instrument.HeaderOwnRequest, "true")
+	if c.key != "" {
+		request.Header.Set("Authorization", "Bearer "+c.key)
+	}
+	sent := time.Now()
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, sent, transportFailure(ctx, causeNoAnswer, err)
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		return nil, sent, statusFailure(response.StatusCode, response.Body)
+	}
+	return response, sent, nil
+}
+
+// whileHeard returns a context that ends once the server has been silent for too long.
+func (c *Client) whileHeard(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var timer atomic.Pointer[time.Timer]
+	timer.Store(time.AfterFunc(Patience, func() {
+		if silence := time.Since(c.born) - time.Duration(c.heard.Load()); silence >= Patience {
+			cancel(ErrSilent)
+		} else if ctx.Err() == nil {
+			timer.Load().Reset(Patience - silence)
+		}
+	}))
+	return ctx, func() {
+		cancel(nil)
+		timer.Load().Stop()
+	}
+}

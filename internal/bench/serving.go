@@ -1,0 +1,166 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"catnap.dev/catnap/internal/bench/openai"
+	"catnap.dev/catnap/internal/units"
+)
+
+const (
+	// The generator's own limits, without which a long run at inf would take all memory and sockets.
+	maxInFlight      = 4096
+	maxInFlightBytes = 256 << 20
+	spareFiles       = 64
+
+	// The generator is late when its 99th percentile is past both of these.
+	lateAfter      = 10 * time.Millisecond
+	lateShareOfGap = 0.05
+)
+
+func (r *runner) servingSuite(ctx context.Context) error {
+	work, err := r.loadWorkload(ctx)
+	if err != nil {
+		return err
+	}
+	r.begin("warming up for serving", 1)
+	// Whatever makes this fail shows in the first rate, with its count and cause.
+	_, _ = r.client.Complete(ctx, work.pass()(0))
+	r.progress.advance()
+	for _, rate := range r.Spec.Serving.Rates {
+		if err := r.serveAt(ctx, rate.String(), work); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *runner) serveAt(ctx context.Context, name string, work workload) error {
+	suite, label := r.Spec.Serving, name+"/s"
+	if name == "inf" {
+		label = name
+	}
+	r.begin("serving at "+label, int(suite.Requests))
+	rate, rateErr := ParseRate(name)
+	burstiness, burstinessErr := ParseRate(suite.Burstiness.String())
+	if err := errors.Join(rateErr, burstinessErr); err != nil {
+		return err
+	}
+	t := &tally{goodput: suite.Goodput}
+	g := generator{client: r.client, request: work.pass(), tally: t, onEnd: r.progress.advance}
+	g.slots, g.capped = slotsFor(suite.MaxConcurrency, work.requestBytes, openFileLimit())
+	took, err := g.run(ctx, arrivals(r.Seed, int(suite.Requests), rate, burstiness))
+	if err != nil {
+		return err
+	}
+	result := t.result(name, took)
+	if result.Completed == 0 {
+		r.result.Serving = append(r.result.Serving, result)
+		return fmt.Errorf("every request failed: %w", t.commonestFailure())
+	}
+	if _, err := r.watch.look(ctx); err != nil {
+		return err
+	}
+	r.result.Serving = append(r.result.Serving, result)
+
+	late := result.Lateness.P99.Duration
+	switch {
+	case g.waited && !g.capped:
+		r.warn(fmt.Sprintf("At %s the generator reached its own limit of %d requests in flight. The rest waited, which is in lateness and in no latency.", label, g.slots))
+	case !math.IsInf(rate, 1) && late > lateAfter && late.Seconds() > lateShareOfGap/rate:
+		r.warn(fmt.Sprintf("At %s the generator fell behind its schedule, by %s at the 99th percentile. Give it more CPU.", label, units.RoundDuration(late)))
+	}
+	if result.InputTokens == nil || result.OutputTokens == nil {
+		r.warn("The server did not give every answer's usage, so the figures that need it are absent.")
+	}
+	return nil
+}
+
+// slotsFor returns how many requests may be in flight, and whether that is the user's own cap.
+func slotsFor(maxConcurrency *int32, requestBytes, openFiles int) (slots int, capped bool) {
+	// A new connection may be dialled just as an old one comes free, so each slot can hold two.
+	room := max(min(maxInFlightBytes/max(requestBytes, 1), (openFiles-spareFiles)/2), 1)
+	if maxConcurrency == nil {
+		return min(maxInFlight, room), false
+	}
+	return min(int(*maxConcurrency), room), int(*maxConcurrency) <= room
+}
+
+func openFileLimit() int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return math.MaxInt32
+	}
+	return int(min(limit.Cur, math.MaxInt32))
+}
+
+// completer is a server.
+type completer interface {
+	Complete(context.Context, openai.Request) (openai.Completion, error)
+}
+
+// generator sends requests when they are due, whatever has become of earlier ones.
+type generator struct {
+	client  completer
+	request func(i int) openai.Request
+	tally   *tally
+	onEnd   func()
+	slots   int
+	// capped means that a wait for a slot is the user's wish, and so no lateness.
+	capped bool
+	// waited is set once a request has found no slot.
+	waited bool
+}
+
+// run returns the time from the schedule's start until the last answer's end.
+func (g *generator) run(ctx context.Context, offsets []time.Duration) (time.Duration, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var (
+		inFlight sync.WaitGroup
+		silent   atomic.Bool
+		excused  time.Time
+	)
+	slots := make(chan struct{}, g.slots)
+	start := time.Now()
+	for i, offset := range offsets {
+		due := start.Add(offset)
+		if waitFor(ctx, time.Until(due)) != nil {
+			break
+		}
+		full := len(slots) == cap(slots)
+		slots <- struct{}{}
+		if g.waited = g.waited || full; full && g.capped {
+			excused = time.Now()
+		}
+		if due.Before(excused) {
+			due = excused
+		}
+		// Each further request would wait as long again.
+		if silent.Load() {
+			cancel(openai.ErrSilent)
+			break
+		}
+		inFlight.Go(func() {
+			defer func() { <-slots }()
+			completion, err := g.client.Complete(ctx, g.request(i))
+			if ctx.Err() != nil {
+				return
+			}
+			if errors.Is(err, openai.ErrSilent) {
+				silent.Store(true)
+			}
+			g.tally.add(completion, completion.Sent.Sub(due), err)
+			g.onEnd()
+		})
+	}
+	inFlight.Wait()
+	return g.tally.lastEnd.Sub(start), context.Cause(ctx)
+}

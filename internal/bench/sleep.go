@@ -1,0 +1,130 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/bench/openai"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+const (
+	// The prompt is shorter than one KV block, so no answer to it comes from the prefix cache.
+	probePrompt       = "The capital of France is"
+	probeAlternatives = 5
+
+	cycleAttempts  = 3
+	journalTimeout = time.Minute
+	journalPoll    = 10 * time.Millisecond
+	cleanUpTimeout = 10 * time.Second
+)
+
+// cycle is one sleep and wake.
+type cycle struct {
+	slept, woke control.Entry
+	firstToken  time.Duration
+	// changed says how the answer differs from the one before any sleep.
+	changed error
+}
+
+// wokenByOthers reports whether the wake was under way before the request that was timed.
+func (c cycle) wokenByOthers() bool { return c.firstToken < c.woke.Took }
+
+func (r *runner) sleepSuite(ctx context.Context) (*v1alpha1.SleepResult, error) {
+	r.begin("warming up for sleep", 1)
+	probe, answer, err := r.findProbe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// An engine's first sleep pins host RAM, and its first wake is checked. Neither is typical.
+	warmUp, err := r.runCycle(ctx, probe, answer)
+	if err != nil {
+		return nil, err
+	}
+	r.progress.advance()
+	found := sleepFindings{changed: warmUp.changed}
+	if found.before, err = r.watch.look(ctx); err != nil {
+		return nil, err
+	}
+
+	r.begin("sleep", int(r.Spec.Sleep.Iterations))
+	for range r.Spec.Sleep.Iterations {
+		var c cycle
+		for attempt := 0; attempt == 0 || attempt < cycleAttempts && c.wokenByOthers(); attempt++ {
+			if c, err = r.runCycle(ctx, probe, answer); err != nil {
+				return nil, err
+			}
+			found.changed = cmp.Or(found.changed, c.changed)
+		}
+		found.cycles = append(found.cycles, c)
+		r.progress.advance()
+	}
+	if found.after, err = r.watch.look(ctx); err != nil {
+		return nil, err
+	}
+	r.warn(found.warnings()...)
+	return found.result(), nil
+}
+
+// findProbe returns a request whose answer depends only on the weights, and that answer.
+func (r *runner) findProbe(ctx context.Context) (openai.Request, vllm.Answer, error) {
+	probe := r.dialect.request(probePrompt, warmUpTokens, true)
+	probe.KeepAnswer, probe.Logprobs = true, probeAlternatives
+	completion, err := r.client.Complete(ctx, probe)
+	if openai.Refused(err) { // as with --max-logprobs=0
+		probe.Logprobs = 0
+		completion, err = r.client.Complete(ctx, probe)
+	}
+	if err != nil {
+		return probe, vllm.Answer{}, fmt.Errorf("asking for a completion: %w", err)
+	}
+	return probe, completion.Answer, nil
+}
+
+func (r *runner) runCycle(ctx context.Context, probe openai.Request, before vllm.Answer) (cycle, error) {
+	defer r.wakeIfEnded(ctx, probe)
+	slept, err := r.Engine.Sleep(ctx, r.SleepLevel)
+	if err != nil {
+		return cycle{}, fmt.Errorf("putting the engine to sleep: %w", err)
+	}
+	completion, err := r.client.Complete(ctx, probe)
+	if err != nil {
+		return cycle{}, fmt.Errorf("waking the engine: %w", err)
+	}
+	woke, err := r.awaitWakeEntry(ctx, slept.Seq)
+	return cycle{slept: slept, woke: woke, firstToken: completion.TTFT(), changed: vllm.Compare(before, completion.Answer)}, err
+}
+
+// wakeIfEnded spares the model a sleep that only an abandoned run asked for.
+func (r *runner) wakeIfEnded(ctx context.Context, probe openai.Request) {
+	if ctx.Err() == nil || errors.Is(context.Cause(ctx), errReplaced) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
+	defer cancel()
+	_, _ = r.client.Complete(ctx, probe) // A wake that has begun goes on without its caller.
+}
+
+func (r *runner) awaitWakeEntry(ctx context.Context, after int64) (control.Entry, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, journalTimeout, errors.New("the engine answered, but its supervisor recorded no wake"))
+	defer cancel()
+	for {
+		facts, err := r.watch.look(ctx)
+		if err != nil {
+			return control.Entry{}, cmp.Or(context.Cause(ctx), err)
+		}
+		for _, entry := range facts.Report.Journal {
+			if entry.Seq > after && entry.Kind == control.Woke {
+				return entry, nil
+			}
+		}
+		if err := waitFor(ctx, journalPoll); err != nil {
+			return control.Entry{}, err
+		}
+	}
+}

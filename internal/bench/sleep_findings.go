@@ -1,0 +1,119 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/instrument"
+	"catnap.dev/catnap/internal/units"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+const (
+	// linkBytesPerSecond is the peak of PCIe 5.0 x16, of which each GPU has one at best.
+	linkBytesPerSecond = 64e9
+	// Less growth than this is the allocator's rounding.
+	notableGrowth  = 64 * units.MiB
+	maxAnswerBytes = 300
+)
+
+// sleepFindings are what the sleep suite saw.
+type sleepFindings struct {
+	// before and after enclose the cycles, of which there is one at least.
+	before, after instrument.Facts
+	cycles        []cycle
+	// changed is the first difference in an answer.
+	changed error
+}
+
+func (f sleepFindings) result() *v1alpha1.SleepResult {
+	was, is := f.before.Report.Engine, f.after.Report.Engine
+	result := &v1alpha1.SleepResult{
+		Level: int32(f.cycles[0].slept.Level), Memory: memoryStatus(f.cycles[0].slept.Memory),
+		SleepingGrowth: quantity(f.growth()), SameAnswer: f.changed == nil,
+	}
+	var wakes, firstTokens []time.Duration
+	for _, c := range f.cycles {
+		wakes, firstTokens = append(wakes, c.woke.Took), append(firstTokens, c.firstToken)
+		result.Cycles = append(result.Cycles, v1alpha1.SleepCycle{
+			Sleep: duration(c.slept.Took), Wake: duration(c.woke.Took), FirstToken: duration(c.firstToken), Sleeping: quantity(c.sleeping()),
+		})
+	}
+	result.Wake, result.FirstToken = sampleDistribution(wakes...), sampleDistribution(firstTokens...)
+	if is.ColdStart > 0 {
+		result.ColdStart = new(duration(is.ColdStart))
+	}
+	if requests := max(is.TTFT.Count-was.TTFT.Count, is.E2E.Count-was.E2E.Count); requests > 0 {
+		result.Serving = &v1alpha1.ServingStatus{Requests: requests, MeanTTFT: meanBetween(was.TTFT, is.TTFT), MeanE2E: meanBetween(was.E2E, is.E2E)}
+	}
+	return result
+}
+
+func (c cycle) sleeping() *int64 {
+	if c.slept.Memory == nil {
+		return nil
+	}
+	return c.slept.Memory.Sleeping
+}
+
+// growth compares only figures that were measured in the same way.
+func (f sleepFindings) growth() *int64 {
+	first, last := f.cycles[0], f.cycles[len(f.cycles)-1]
+	if len(f.cycles) < 2 || first.sleeping() == nil || last.sleeping() == nil || first.slept.Memory.Source != last.slept.Memory.Source {
+		return nil
+	}
+	return new(*last.sleeping() - *first.sleeping())
+}
+
+func (f sleepFindings) warnings() (warnings []string) {
+	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+	if f.changed != nil {
+		warn("The model woke changed: %s.", units.Clip(f.changed.Error(), maxAnswerBytes))
+	}
+	if version := f.after.Report.Engine.Version; vllm.KeepsWeightsOnGPU(version) {
+		warn("vLLM %s leaves the weights on the GPU during sleep, so these figures cover only the KV cache. Use 0.17.0 or later.", units.Clip(version, maxNameBytes))
+	}
+	if memory := f.cycles[0].slept.Memory; memory != nil && memory.Weights != nil {
+		fastest := slices.MinFunc(f.cycles, func(a, b cycle) int { return int(a.woke.Took - b.woke.Took) }).woke.Took
+		least := time.Duration(float64(*memory.Weights) / float64(max(f.after.GPUs, 1)) / linkBytesPerSecond * float64(time.Second))
+		if fastest < least {
+			warn("A wake of %s is too fast to have moved %s of weights, which takes %s at the peak of PCIe 5.0.",
+				units.RoundDuration(fastest), units.Bytes(*memory.Weights), units.RoundDuration(least))
+		}
+	}
+	if growth := f.growth(); growth != nil && *growth >= notableGrowth {
+		warn("Sleeping memory grew by %s over %d cycles, which may be a leak.", units.Bytes(*growth), len(f.cycles))
+	}
+	if slices.ContainsFunc(f.cycles, cycle.wokenByOthers) {
+		warn("Something else kept waking the engine first, so the time to the first token from sleep is too short.")
+	}
+	return warnings
+}
+
+func memoryStatus(m *control.Memory) *v1alpha1.MemoryStatus {
+	if m == nil {
+		return nil
+	}
+	status := &v1alpha1.MemoryStatus{
+		GPU: units.Clip(m.GPU, maxNameBytes), Source: v1alpha1.MemorySource(m.Source), MeasuredAt: metav1.NewTime(m.MeasuredAt).Rfc3339Copy(),
+		Total: quantity(m.Total), Awake: quantity(m.Awake), Sleeping: quantity(m.Sleeping), Freed: quantity(m.Freed()),
+		Weights: quantity(m.Weights), HostRAM: quantity(m.HostRAM),
+	}
+	if freed := m.Freed(); freed != nil && *m.Awake > 0 {
+		status.FreedPercent = strconv.FormatFloat(100*float64(*freed)/float64(*m.Awake), 'f', 1, 64)
+	}
+	return status
+}
+
+func meanBetween(before, after control.Latency) *metav1.Duration {
+	if after.Count <= before.Count {
+		return nil
+	}
+	return new(duration((after.Total - before.Total) / time.Duration(after.Count-before.Count)))
+}
