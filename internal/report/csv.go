@@ -16,7 +16,7 @@ var csvHeader = []string{
 }
 
 // writeCSV writes one tidy table: a row for each figure of each run, unrounded and in base units.
-func writeCSV(out *bytes.Buffer, reports ...*v1alpha1.BenchmarkReport) error {
+func writeCSV(out *bytes.Buffer, reports []*v1alpha1.BenchmarkReport) error {
 	rows := [][]string{csvHeader}
 	for _, r := range reports {
 		name := csvText(nameOf(r))

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"catnap.dev/catnap/api/v1alpha1"
 )
@@ -27,8 +28,16 @@ func portable(r *v1alpha1.BenchmarkReport) *v1alpha1.BenchmarkReport {
 	}
 }
 
-func writeJSON(out *bytes.Buffer, object any) error {
+// writeJSON writes one report as itself, and several as a list.
+func writeJSON(out *bytes.Buffer, reports []*v1alpha1.BenchmarkReport) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(object)
+	if len(reports) == 1 {
+		return encoder.Encode(portable(reports[0]))
+	}
+	list := metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}}
+	for _, r := range reports {
+		list.Items = append(list.Items, runtime.RawExtension{Object: portable(r)})
+	}
+	return encoder.Encode(list)
 }

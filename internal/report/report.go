@@ -34,17 +34,34 @@ func CheckFormat(format string) error {
 
 // Write writes a report in one of Formats. vllm-json has a line for each serving result, so it may have none.
 func Write(w io.Writer, format string, r *v1alpha1.BenchmarkReport) error {
+	layout := standardLayout
+	if format == FormatMarkdown {
+		layout = markdownLayout
+	}
+	return write(w, format, layout(r), r)
+}
+
+// Compare writes how b differs from a, in one of Formats. The formats for programs hold both reports whole.
+func Compare(w io.Writer, format string, a, b *v1alpha1.BenchmarkReport) error {
+	return write(w, format, comparisonLayout(a, b), a, b)
+}
+
+func write(w io.Writer, format string, doc *document, reports ...*v1alpha1.BenchmarkReport) error {
 	var out bytes.Buffer
-	var err error
+	err := CheckFormat(format)
 	switch format {
+	case FormatTable:
+		writeTerminal(&out, doc)
+	case FormatMarkdown:
+		writeMarkdown(&out, doc)
+	case FormatHTML:
+		err = writeHTML(&out, doc)
 	case FormatCSV:
-		err = writeCSV(&out, r)
+		err = writeCSV(&out, reports)
 	case FormatJSON:
-		err = writeJSON(&out, portable(r))
+		err = writeJSON(&out, reports)
 	case FormatVLLMJSON:
-		err = writeVLLM(&out, r)
-	default:
-		err = fmt.Errorf("unknown format %q", format)
+		err = writeVLLM(&out, reports)
 	}
 	if err == nil {
 		_, err = out.WriteTo(w)

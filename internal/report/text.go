@@ -1,9 +1,12 @@
 package report
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/width"
 )
 
 // Printable makes text safe on one line of a terminal. It spells out what would move the cursor,
@@ -18,4 +21,47 @@ func Printable(text string) string {
 		}
 	}
 	return out.String()
+}
+
+func mapped(texts []string, f func(string) string) []string {
+	result := make([]string, len(texts))
+	for i, text := range texts {
+		result[i] = f(text)
+	}
+	return result
+}
+
+// columnsOf counts the columns that text takes in a terminal.
+func columnsOf(text string) (columns int) {
+	for _, r := range text {
+		switch kind := width.LookupRune(r).Kind(); {
+		case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
+		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
+			columns += 2
+		default:
+			columns++
+		}
+	}
+	return columns
+}
+
+// wrap breaks text between words, and within a word that is longer than a line.
+func wrap(text string, limit int) []string {
+	var lines []string
+	for {
+		end, space, columns := len(text), 0, 0
+		for i, r := range text {
+			if r == ' ' {
+				space = i
+			}
+			if columns += columnsOf(string(r)); columns > limit && i > 0 {
+				end = cmp.Or(space, i)
+				break
+			}
+		}
+		lines = append(lines, text[:end])
+		if text = strings.TrimLeft(text[end:], " "); text == "" {
+			return lines
+		}
+	}
 }

@@ -126,3 +126,7 @@ func saysSimulated(name string) bool { return strings.Contains(strings.ToLower(n
 func simulated(e v1alpha1.Environment) bool {
 	return saysSimulated(e.GPU) || saysSimulated(e.VLLMVersion)
 }
+
+func (v variant) simulated() bool {
+	return slices.ContainsFunc(v.runs, func(r run) bool { return simulated(r.Environment) })
+}

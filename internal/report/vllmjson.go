@@ -8,7 +8,7 @@ import (
 )
 
 // writeVLLM writes a line for each serving result, with the keys of vllm bench serve --save-result.
-func writeVLLM(out *bytes.Buffer, reports ...*v1alpha1.BenchmarkReport) error {
+func writeVLLM(out *bytes.Buffer, reports []*v1alpha1.BenchmarkReport) error {
 	encoder := json.NewEncoder(out)
 	for _, report := range reports {
 		for i := range report.Report.Runs {

@@ -1,0 +1,96 @@
+package report
+
+import (
+	"slices"
+	"strings"
+)
+
+// document is what people read, whether in a terminal, in Markdown or in HTML. Layouts fill it with
+// plain text, and only the three writers escape it.
+type document struct {
+	title  string
+	blocks []block
+}
+
+// block is a heading, paragraph, alert, list, preformatted, table or charts.
+type block any
+
+type (
+	heading struct {
+		Level int
+		Text  string
+	}
+	paragraph string
+	// alert is a paragraph that changes how the whole report should be read.
+	alert        string
+	list         []string
+	preformatted []string
+	// charts show what the tables near them say, so only HTML has them.
+	charts []chart
+)
+
+type table struct {
+	// Header is empty for a table of names and values.
+	Header []string
+	Rows   [][]string
+	// prose lists the columns, besides the first, that hold words and are set to the left.
+	prose []int
+	// hasTotal stresses the last row's name and first value.
+	hasTotal bool
+}
+
+func (t *table) add(cells ...string) { t.Rows = append(t.Rows, cells) }
+
+// Numeric says whether a column is set to the right.
+func (t table) Numeric(column int) bool {
+	return len(t.Header) > 0 && column > 0 && !slices.Contains(t.prose, column)
+}
+
+// add leaves out blocks that have nothing to say.
+func (d *document) add(blocks ...block) {
+	d.blocks = append(d.blocks, slices.DeleteFunc(blocks, empty)...)
+}
+
+// section leaves out a heading with nothing under it.
+func (d *document) section(level int, title string, blocks ...block) {
+	if blocks = slices.DeleteFunc(blocks, empty); len(blocks) > 0 {
+		d.add(heading{level, title})
+		d.add(blocks...)
+	}
+}
+
+func empty(b block) bool {
+	switch b := b.(type) {
+	case paragraph:
+		return b == ""
+	case alert:
+		return b == ""
+	case list:
+		return len(b) == 0
+	case table:
+		return len(b.Rows) == 0
+	case charts:
+		return len(b) == 0
+	}
+	return false
+}
+
+// legend explains the marks that the tables use.
+func (d *document) legend() paragraph {
+	var hasAbsent, hasSpread bool
+	for _, b := range d.blocks {
+		if t, ok := b.(table); ok {
+			for _, cell := range slices.Concat(t.Rows...) {
+				hasAbsent, hasSpread = hasAbsent || cell == absent, hasSpread || strings.Contains(cell, " ±")
+			}
+		}
+	}
+	var notes []string
+	if hasAbsent {
+		notes = append(notes, absent+": not measured.")
+	}
+	if hasSpread {
+		notes = append(notes, "a ±b: the mean over the repeats, and their standard deviation (the spread).")
+	}
+	return paragraph(strings.Join(notes, " "))
+}

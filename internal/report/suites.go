@@ -1,0 +1,203 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"catnap.dev/catnap/api/v1alpha1"
+)
+
+func sleepFact(label string, of func(*v1alpha1.SleepResult) string) fact {
+	return fact{label, func(r run) string {
+		if r.Sleep == nil {
+			return ""
+		}
+		return of(r.Sleep)
+	}}
+}
+
+var (
+	levelFact  = sleepFact("Sleep level", func(s *v1alpha1.SleepResult) string { return fmt.Sprint(s.Level) })
+	sourceFact = sleepFact("Memory measured by", func(s *v1alpha1.SleepResult) string {
+		if s.Memory == nil {
+			return ""
+		}
+		return string(s.Memory.Source)
+	})
+)
+
+// changedAnswers counts the runs whose answer was another after a wake.
+func (v variant) changedAnswers() (runs int) {
+	for _, r := range v.runs {
+		if r.Sleep != nil && !r.Sleep.SameAnswer {
+			runs++
+		}
+	}
+	return runs
+}
+
+func sameAnswer(v variant) string {
+	switch changed := v.changedAnswers(); {
+	case changed == 0:
+		return "yes"
+	case len(v.runs) > 1:
+		return "NO, in " + plural(changed, "run")
+	}
+	return "NO"
+}
+
+func sleepTable(variants []variant) table {
+	return sleepTableOf(variants,
+		memoryTotal, memoryAwake, memorySleeping, memoryFreed, freedPercent, sleepingGrowth, weights, hostRAM,
+		minWake, meanWake, maxWake, wakeStdev, meanFirstToken, maxFirstToken, coldStart, engineTTFT, engineE2E, engineRequests)
+}
+
+func sleepTableOf(variants []variant, metrics ...metric) table {
+	if len(variants) == 0 {
+		return table{}
+	}
+	t := metricTable(variants, metrics)
+	t.add(row("Same answer after waking", variants, sameAnswer)...)
+	for _, f := range []fact{levelFact, sourceFact} {
+		t.add(row(f.label, variants, func(v variant) string { return v.fact(f) })...)
+	}
+	return t
+}
+
+func cycleMetrics(index int) []metric {
+	return []metric{
+		sleepMetric(cycleFigure(index, "sleep"), "Sleep call", milliseconds),
+		cycleWake(index),
+		sleepMetric(cycleFigure(index, "first_token"), "First token", milliseconds),
+		sleepMetric(cycleFigure(index, "memory_sleeping"), "Asleep", mebibytes),
+	}
+}
+
+func cycleWake(index int) metric {
+	return sleepMetric(cycleFigure(index, "wake"), "Wake call", milliseconds)
+}
+
+// cycleTable has every sample of every repeat.
+func cycleTable(variants []variant) table {
+	t := table{Header: row("Sample", cycleMetrics(0), metric.heading)}
+	for _, v := range variants {
+		for _, r := range v.runs {
+			if r.Sleep == nil {
+				continue
+			}
+			name := v.label
+			if len(v.runs) > 1 {
+				name += fmt.Sprint(", repeat ", r.Repeat)
+			}
+			for i := range r.Sleep.Cycles {
+				t.add(row(fmt.Sprint(name, ", cycle ", i+1), cycleMetrics(i), func(m metric) string { return m.unit.number(r.sample(m)) })...)
+			}
+		}
+	}
+	return t
+}
+
+func phasesNote(variants []variant, suite *v1alpha1.PhasesSuite) paragraph {
+	if len(variants) == 0 {
+		return ""
+	}
+	note := "load_model is from the engine's last start. max_ram sums all the engine's processes. An MB here is 1,000,000 bytes."
+	if suite != nil {
+		note = fmt.Sprintf("Batches of %d, with %d tokens in and %d out. %s", suite.BatchSize, suite.InputTokens, suite.OutputTokens, note)
+	}
+	return paragraph(note)
+}
+
+var phaseTimes = []string{"total", "mean", "p50", "p90", "p95", "p99", "stdev"}
+
+// phaseTable has a column for each phase. A cell is blank where the phase has no such figure.
+func phaseTable(v variant) table {
+	t := table{Header: row(v.label, phases, func(p phase) string { return p.name })}
+	add := func(name, label string, u unit, has func(phase) bool) {
+		t.add(row(metric{label: label, unit: u}.heading(), phases, func(p phase) string {
+			if !has(p) {
+				return ""
+			}
+			return v.number(p.metric(name, label, u))
+		})...)
+	}
+	always := func(phase) bool { return true }
+	add("count", "count", count, always)
+	for _, name := range phaseTimes {
+		add(name, name, milliseconds, always)
+	}
+	add("stdev_percent", "stdev", percent.with(fixed(2)), always)
+	for _, p := range phases {
+		if p.throughputUnit != "" {
+			add("throughput", "throughput", unit{p.throughputUnit, 1, fixed(2)}, func(other phase) bool { return other == p })
+		}
+	}
+	for _, name := range peaks {
+		add(name, name, megabytes.with(fixed(0)), func(p phase) bool { return p.hasMemory })
+	}
+	return t
+}
+
+// testName is as in vLLM's own tables, where ib_qps_04 is the variant ib at 4 requests a second.
+func testName(v variant, rate string) string {
+	if len(rate) == 1 {
+		rate = "0" + rate
+	}
+	return v.label + "_qps_" + rate
+}
+
+// servingTable has a row for each variant and rate, and a column for each metric.
+func servingTable(variants []variant, metrics ...metric) table {
+	t := table{Header: row("Test name", metrics, metric.heading)}
+	for _, v := range variants {
+		for _, rate := range ratesOf(v) {
+			t.add(row(testName(v, rate), metrics, func(m metric) string { return v.number(m.at(rate)) })...)
+		}
+	}
+	return t
+}
+
+func furtherServingTables(variants []variant) []block {
+	return []block{
+		servingTable(variants, goodput, duration, inputTokens, outputTokens),
+		servingTable(variants, lateness.mean(), lateness.p99(), lateness.max()),
+		failureTable(variants),
+	}
+}
+
+// failureTable adds up the repeats.
+func failureTable(variants []variant) table {
+	t := table{Header: []string{"Test name", "Cause of failure", "Requests, in all repeats"}, prose: []int{1}}
+	for _, v := range variants {
+		for _, rate := range ratesOf(v) {
+			for _, failure := range v.failures(rate) {
+				t.add(testName(v, rate), failure.Cause, fmt.Sprint(failure.Count))
+			}
+		}
+	}
+	return t
+}
+
+func (v variant) failures(rate string) []v1alpha1.FailureCount {
+	counts := map[string]int32{}
+	for _, r := range v.runs {
+		for _, result := range r.Serving {
+			if canonicalRate(result.Rate) != rate {
+				continue
+			}
+			for _, failure := range result.Failures {
+				counts[failure.Cause] += failure.Count
+			}
+		}
+	}
+	var failures []v1alpha1.FailureCount
+	for cause, n := range counts {
+		failures = append(failures, v1alpha1.FailureCount{Cause: cause, Count: n})
+	}
+	slices.SortFunc(failures, func(a, b v1alpha1.FailureCount) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), strings.Compare(a.Cause, b.Cause))
+	})
+	return failures
+}
