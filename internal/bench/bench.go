@@ -13,6 +13,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/bench/openai"
 	"catnap.dev/catnap/internal/instrument"
+	"catnap.dev/catnap/internal/units"
 )
 
 const (
@@ -61,7 +62,8 @@ func CheckDataset(ctx context.Context, plan Plan) error {
 // an error, the result keeps what had finished. It leaves Variant, Repeat and the environment's
 // Model, Image and Node to the caller.
 //
-// Calls of report never overlap. One comes with each step, and up to ten a second within it.
+// Calls of report never overlap, and must be quick. One comes with each step, and up to ten a
+// second within it.
 func Run(ctx context.Context, target Target, plan Plan, report func(Progress)) (v1alpha1.Run, error) {
 	if plan.Spec.Sleep != nil && target.Engine == nil {
 		return v1alpha1.Run{}, errors.New("the sleep suite needs an engine under Catnap's supervisor")
@@ -94,6 +96,9 @@ func (r *runner) run(ctx context.Context) error {
 	}
 	if r.watch, err = newWatch(ctx, r.Engine); err != nil {
 		return fmt.Errorf("warming up: %w", err)
+	}
+	if r.Engine == nil {
+		r.result.Environment.VLLMVersion = units.Clip(r.client.Version(ctx), maxNameBytes)
 	}
 	r.progress.advance()
 
@@ -134,7 +139,9 @@ func (r *runner) warn(warnings ...string) {
 // snapshot returns what has finished, and shares no memory with the runner.
 func (r *runner) snapshot() v1alpha1.Run {
 	run := *r.result.DeepCopy()
-	run.Environment = r.watch.environment()
+	if r.watch != nil {
+		run.Environment = r.watch.environment()
+	}
 	if others := run.Environment.OtherRequests; others != nil && *others > 0 {
 		warning := fmt.Sprintf("Requests from others reached the engine during the run (%d), and may have changed any figure.", *others)
 		run.Warnings = slices.Insert(run.Warnings, 0, warning)

@@ -141,9 +141,6 @@ func (w *watch) explain(ctx context.Context, err error) error {
 }
 
 func (w *watch) environment() v1alpha1.Environment {
-	if w == nil {
-		return v1alpha1.Environment{}
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	engine := w.first.Report.Engine

@@ -71,6 +71,16 @@ func (c *Client) Models(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
+// Version returns the release that vLLM gives for itself, or "" if the server does not.
+func (c *Client) Version(ctx context.Context) string {
+	var reply struct{ Version string }
+	_ = c.call(ctx, http.MethodGet, c.root()+vllm.PathVersion, nil, &reply) // Only vLLM has the route.
+	return reply.Version
+}
+
+// root keeps any prefix, such as the gateway's namespace.
+func (c *Client) root() string { return strings.TrimSuffix(c.baseURL, "/v1") }
+
 // ErrNoTokenizer means that the server lacks vLLM's /tokenize.
 var ErrNoTokenizer = errors.New("the server has no /tokenize")
 
@@ -81,7 +91,7 @@ func (c *Client) Tokenize(ctx context.Context, text string) ([]int, error) {
 		Tokens []int
 	}
 	request := map[string]any{"model": c.model, "prompt": text, "add_special_tokens": false}
-	err := c.call(ctx, http.MethodPost, strings.TrimSuffix(c.baseURL, "/v1")+"/tokenize", request, &reply)
+	err := c.call(ctx, http.MethodPost, c.root()+"/tokenize", request, &reply)
 	failure, _ := errors.AsType[*Failure](err)
 	if err == nil && reply.Count == nil || failure != nil && failure.lacksRoute() {
 		return nil, ErrNoTokenizer

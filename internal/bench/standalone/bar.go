@@ -1,0 +1,50 @@
+package standalone
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"catnap.dev/catnap/internal/bench"
+)
+
+const (
+	barCells  = 30
+	eraseLine = "\r\x1b[K"
+)
+
+// bar shows progress on one line of a terminal. Its zero value shows nothing.
+type bar struct{ terminal *os.File }
+
+func newBar(stderr io.Writer) bar {
+	if file, ok := stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		return bar{file}
+	}
+	return bar{}
+}
+
+func (b bar) show(p bench.Progress) {
+	if b.terminal != nil {
+		columns, _, _ := term.GetSize(int(b.terminal.Fd()))            // An unknown width is 0.
+		_, _ = b.terminal.WriteString(eraseLine + barLine(p, columns)) // The report matters, and the bar does not.
+	}
+}
+
+func (b bar) clear() {
+	if b.terminal != nil {
+		_, _ = b.terminal.WriteString(eraseLine)
+	}
+}
+
+// barLine stays within the columns, since a line that wraps cannot be erased.
+func barLine(p bench.Progress, columns int) string {
+	filled := barCells * p.Done / p.Total
+	line := fmt.Sprintf("%s: %d of %d [%s%s]", p.Step, p.Done, p.Total, strings.Repeat("=", filled), strings.Repeat(" ", barCells-filled))
+	if columns > 0 {
+		return line[:min(len(line), columns-1)]
+	}
+	return line
+}
