@@ -25,36 +25,53 @@ func (d *decision) chooseAwake() []Replica {
 		return nil
 	}
 
-	active := filter(d.running, func(r Replica) bool { return r.is(control.Awake) && !d.isRetired(r) })
-	retired := sorted(filter(d.running, d.isRetired), byExpendability)
-	recalled := func(r Replica) bool { return !d.canSleep(r) && len(d.running) <= d.Spec.KeptReplicas() }
-	for len(retired) > 0 && (len(active) < max(d.needed, 1) || recalled(retired[len(retired)-1])) {
-		active, retired = append(active, retired[len(retired)-1]), retired[:len(retired)-1]
-	}
+	active, retired := d.recallRetired()
 	d.wakeSleepers(len(active))
-
-	if slices.ContainsFunc(d.running, func(r Replica) bool { return r.is(control.Draining) }) {
-		return active
+	if slices.ContainsFunc(d.running, inState(control.Draining)) {
+		return active // Replicas fall asleep one by one.
 	}
+	d.sleepRetired(retired)
+	switch {
+	case len(active) > max(d.lately, 1):
+		return d.retireOne(active, len(retired) > 0)
+	case len(active) == 1 && len(retired) == 0:
+		d.sleepLast(active[0])
+	}
+	return active
+}
+
+// recallRetired sorts the awake replicas into those in use and the rest, most expendable first.
+// A retired one is used again if demand calls for it, or if it can now neither sleep nor go.
+func (d *decision) recallRetired() (active, retired []Replica) {
+	awake := filter(d.running, inState(control.Awake))
+	active = slices.DeleteFunc(slices.Clone(awake), d.isRetired)
+	for _, r := range slices.Backward(sorted(filter(awake, d.isRetired), byExpendability)) {
+		if len(active) < max(d.needed, 1) || !d.canSleepOrGo(r) {
+			active = append(active, r)
+		} else {
+			retired = slices.Insert(retired, 0, r)
+		}
+	}
+	return active, retired
+}
+
+func (d *decision) canSleepOrGo(r Replica) bool {
+	return d.canSleep(r) || len(d.running) > d.Spec.KeptReplicas()
+}
+
+func (d *decision) sleepRetired(retired []Replica) {
 	for _, r := range retired {
 		if d.canSleep(r) && d.idleAtLeast([]Replica{r}, retiredIdle) {
 			d.command(r, d.sleepCommand(retiredIdle, ""))
-			break
+			return
 		}
 	}
-	if len(active) == 1 && len(retired) == 0 {
-		d.sleepLast(active[0])
-	}
-	if len(active) > max(d.lately, 1) {
-		return d.retireOne(active, len(retired) > 0)
-	}
-	return active
 }
 
 func (d *decision) wakeSleepers(awake int) {
 	// A replica that cannot be reached is left as it is, and may well be serving.
 	coming := awake + len(filter(d.running, func(r Replica) bool { return r.rising() || r.Report == nil && r.Ready && r.InTraffic }))
-	for _, r := range filter(d.running, func(r Replica) bool { return r.is(control.Draining) }) {
+	for _, r := range filter(d.running, inState(control.Draining)) {
 		// It wakes by itself for the requests that it holds, but not for a pin.
 		if coming < d.pinned {
 			d.command(r, control.Command{Wake: &control.Wake{}})
@@ -87,7 +104,7 @@ func byWakePreference(a, b Replica) int {
 
 // sleepLast leaves the replica in traffic, where the next request finds it.
 func (d *decision) sleepLast(r Replica) {
-	if d.pinned == 0 && d.canSleep(r) && d.idleAtLeast(filter(d.running, Replica.serves), d.after) {
+	if d.needed == 0 && d.canSleep(r) && d.idleAtLeast(filter(d.running, Replica.serves), d.after) {
 		d.command(r, d.sleepCommand(d.after, ""))
 	}
 }
@@ -97,30 +114,36 @@ func (d *decision) sleepLast(r Replica) {
 // which added its replicas for a reason.
 func (d *decision) retireOne(active []Replica, othersDraining bool) []Replica {
 	for _, r := range sorted(active, byExpendability) {
-		worthwhile := d.canSleep(r) || len(d.running) > d.Spec.KeptReplicas()
-		if !worthwhile || !d.reached(r.Report.StateFor, d.after) {
+		if !d.canSleepOrGo(r) || !d.reached(r.Report.StateFor, d.after) {
 			continue
 		}
 		if d.Spec.Autoscaling != nil && !othersDraining || d.idleAtLeast([]Replica{r}, d.after) {
-			return filter(active, func(other Replica) bool { return other.Index != r.Index })
+			return slices.DeleteFunc(active, r.same)
 		}
 	}
 	return active
 }
 
-// routeTraffic sends requests to the awake replicas; else to those that are waking; else to one
-// sleeper, so that a burst wakes one replica and not all.
 func (d *decision) routeTraffic(active []Replica) {
-	chosen := filter(active, func(r Replica) bool { return r.Ready })
-	if len(chosen) == 0 {
-		chosen = filter(d.running, func(r Replica) bool { return r.Ready && r.rising() })
-	}
-	if ready := filter(d.running, func(r Replica) bool { return r.Ready }); len(chosen) == 0 && len(ready) > 0 {
-		chosen = []Replica{slices.MinFunc(ready, byWakePreference)}
-	}
+	ready := filter(d.running, func(r Replica) bool { return r.Ready })
+	// A pod that is about to be replaced has a stand-in before it goes.
+	staying := filter(ready, func(r Replica) bool { return !d.plan.Replicas[r.Index].Update })
+	chosen := slices.Concat(bestToAsk(ready, active), bestToAsk(staying, active))
 	for _, r := range d.running {
-		isChosen := slices.ContainsFunc(chosen, func(c Replica) bool { return c.Index == r.Index })
 		// A pod that is not ready gets nothing anyway, and will be awake when it is.
-		d.edit(r, func(p *ReplicaPlan) { p.InTraffic = isChosen || !r.Ready || r.Report == nil && r.InTraffic })
+		inTraffic := slices.ContainsFunc(chosen, r.same) || !r.Ready || r.Report == nil && r.InTraffic
+		d.edit(r, func(p *ReplicaPlan) { p.InTraffic = inTraffic })
 	}
+}
+
+// bestToAsk returns the ready replicas that are in use; else those that are waking; else one
+// sleeper, so that a burst wakes one replica and not all.
+func bestToAsk(ready, active []Replica) []Replica {
+	if awake := filter(ready, func(r Replica) bool { return slices.ContainsFunc(active, r.same) }); len(awake) > 0 {
+		return awake
+	}
+	if rising := filter(ready, Replica.rising); len(rising) > 0 || len(ready) == 0 {
+		return rising
+	}
+	return []Replica{slices.MinFunc(ready, byWakePreference)}
 }

@@ -10,5 +10,5 @@ func (d *decision) standStill() {
 	d.removePods()
 	d.addPods()
 	d.updatePods()
-	d.routeTraffic(filter(d.running, func(r Replica) bool { return r.is(control.Awake) }))
+	d.routeTraffic(filter(d.running, inState(control.Awake)))
 }

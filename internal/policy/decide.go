@@ -74,7 +74,7 @@ func (d *decision) weighDemand(now time.Time) {
 		d.pinned = max(d.pinned, d.Spec.KeptReplicas())
 	}
 
-	requests := d.HeldAtGateways
+	requests := plausible(d.HeldAtGateways)
 	for _, r := range d.running {
 		requests += r.requests()
 	}
@@ -100,7 +100,7 @@ func (d *decision) idleAtLeast(replicas []Replica, period time.Duration) bool {
 		}
 		idle = min(idle, r.idleFor())
 	}
-	return d.HeldAtGateways == 0 && d.reached(idle, period)
+	return d.HeldAtGateways <= 0 && d.reached(idle, period)
 }
 
 // reached reports whether a running clock has reached a mark, and if not, plans to look again then.

@@ -15,19 +15,37 @@ func (d *decision) obeyHand() {
 }
 
 func (d *decision) sleepByHand() (done bool) {
+	if SleepLevel(d.Spec, d.WakeFailures) == 0 {
+		return true
+	}
 	done = !d.awaitsReplica()
-	// The lowest replicas are the ones that stay pinned, whichever have acted so far.
-	serving := filter(d.running, Replica.serves)
-	awake := filter(serving, func(r Replica) bool { return r.is(control.Awake) || r.is(control.Waking) })
-	pinned := awake[:min(d.pinned, len(awake))]
-	for _, r := range serving {
-		isPinned := slices.ContainsFunc(pinned, func(p Replica) bool { return p.Index == r.Index })
-		if !isPinned && d.canSleep(r) && r.Report.HandledSleep != d.SleepRequest {
+	pinned := d.pinnedReplicas()
+	for _, r := range filter(d.running, Replica.serves) {
+		switch {
+		case slices.ContainsFunc(pinned, r.same):
+			// It may have been retired in favour of one that is now to sleep.
+			if !d.isToldToWake(r) {
+				d.edit(r, func(p *ReplicaPlan) { p.Command = nil })
+			}
+		case d.canSleep(r) && r.Report.HandledSleep != d.SleepRequest:
 			d.command(r, d.sleepCommand(0, d.SleepRequest))
 			done = false
 		}
 	}
 	return done
+}
+
+// pinnedReplicas are the lowest that are awake or about to be, so that the choice stands while
+// the others act.
+func (d *decision) pinnedReplicas() []Replica {
+	awake := filter(d.running, func(r Replica) bool { return r.is(control.Awake) || r.rising() })
+	candidates := slices.Concat(awake, filter(d.running, d.isToldToWake))
+	return candidates[:min(d.pinned, len(candidates))]
+}
+
+func (d *decision) isToldToWake(r Replica) bool {
+	command := d.plan.Replicas[r.Index].Command
+	return command != nil && command.Wake != nil
 }
 
 func (d *decision) wakeByHand() (done bool) {
@@ -44,8 +62,11 @@ func (d *decision) wakeByHand() (done bool) {
 	return done
 }
 
-// awaitsReplica reports whether a request must wait for an engine to act on it.
+// awaitsReplica reports whether a request must wait for an engine to act on it. It does not wait
+// for engines that keep failing, or it would take effect days later, when they are mended.
 func (d *decision) awaitsReplica() bool {
-	return !slices.ContainsFunc(d.running, Replica.serves) ||
-		slices.ContainsFunc(d.running, func(r Replica) bool { return r.Ready && r.Report == nil })
+	if slices.ContainsFunc(d.running, Replica.serves) {
+		return slices.ContainsFunc(d.running, func(r Replica) bool { return r.Ready && r.Report == nil })
+	}
+	return len(filter(d.running, inState(control.Failed))) < d.plan.Running()
 }

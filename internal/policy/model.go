@@ -74,6 +74,12 @@ func (p Plan) Running() (count int) {
 
 func (r Replica) is(state control.State) bool { return r.Report != nil && r.Report.State == state }
 
+func inState(state control.State) func(Replica) bool {
+	return func(r Replica) bool { return r.is(state) }
+}
+
+func (r Replica) same(other Replica) bool { return r.Index == other.Index }
+
 // serves reports whether the replica has an engine, awake or asleep.
 func (r Replica) serves() bool { return r.Report != nil && r.Report.Engine != nil }
 
@@ -81,8 +87,11 @@ func (r Replica) requests() int {
 	if r.Report == nil {
 		return 0
 	}
-	return r.Report.Requests
+	return plausible(r.Report.Requests)
 }
+
+// plausible bounds a count that came from a pod, so that no sum of them is negative or overflows.
+func plausible(requests int) int { return min(max(requests, 0), 1<<20) }
 
 func (r Replica) idleFor() time.Duration {
 	if r.Report == nil {

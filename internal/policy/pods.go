@@ -27,7 +27,7 @@ func (d *decision) removePods() {
 	floor := max(d.Spec.KeptReplicas(), d.lately)
 	for _, r := range sorted(d.running, byExpendability) {
 		if len(d.running) > d.limit || len(d.running) > floor && d.isSpare(r) {
-			d.running = filter(d.running, func(other Replica) bool { return other.Index != r.Index })
+			d.running = slices.DeleteFunc(d.running, r.same)
 		}
 	}
 	for _, r := range d.running {

@@ -81,6 +81,10 @@ func (s starts) next(after time.Time) time.Time {
 	hourly := s.cron.Hour&everyHour == everyHour
 	for from := after.In(s.zone); ; {
 		began, ends := from.ZoneBounds()
+		if !ends.IsZero() && !ends.After(from) {
+			// Where a zone is given by rule, Go ends a leap year after 365 days.
+			ends = ends.Add(24 * time.Hour)
+		}
 		offset := offsetAt(from)
 		// Wall-clock times are written as if they were UTC.
 		wall := later(after, began.Add(-time.Nanosecond)).Add(offset)

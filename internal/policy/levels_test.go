@@ -1,0 +1,49 @@
+package policy
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"catnap.dev/catnap/api/v1alpha1"
+)
+
+func failedAt(levels ...int32) (failures []v1alpha1.WakeFailure) {
+	for _, level := range levels {
+		failures = WithFailure(failures, level, "nonsense")
+	}
+	return failures
+}
+
+func TestLevels(t *testing.T) {
+	for name, c := range map[string]struct {
+		spec     string
+		failures []v1alpha1.WakeFailure
+		level    int
+		zero     time.Duration
+	}{
+		"one failure is an accident":  {"sleep: {level: 2}", failedAt(2), 2, 0},
+		"level 2 falls back to 1":     {"sleep: {level: 2}", failedAt(2, 2), 1, 0},
+		"level 1 falls back to zero":  {"", failedAt(1, 1), 0, after},
+		"or when the user says":       {toZero, failedAt(1, 1), 0, 10 * time.Minute},
+		"but not without the gateway": {"exposure: ServiceOnly", failedAt(1, 1), 0, 0},
+		"mode Disabled":               {"sleep: {mode: Disabled}", nil, 0, after},
+		"mode Awake":                  {"sleep: {mode: Awake, scaleToZeroAfter: 1h}", nil, 0, 0},
+	} {
+		g := NewWithT(t)
+		g.Expect(SleepLevel(specOf(c.spec), c.failures)).To(Equal(c.level), name)
+		g.Expect(ScaleToZeroAfter(specOf(c.spec), c.failures)).To(Equal(c.zero), name)
+	}
+}
+
+func TestGoodWakesForgiveOnlyASingleFailure(t *testing.T) {
+	g := NewWithT(t)
+	once, twice := failedAt(1), failedAt(1, 1)
+	for range wakesToForgive {
+		g.Expect(once).To(HaveLen(1))
+		once, twice = WithGoodWake(once, 1), WithGoodWake(twice, 1)
+	}
+	g.Expect(once).To(BeEmpty())
+	g.Expect(twice).To(Equal(failedAt(1, 1)))
+}
