@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,45 +31,48 @@ func (r replica) finding() *finding { return found(r.reason, "Pod %s: %s", r.Nam
 // true, and never together.
 func (s *summary) setConditions() {
 	serving := s.where(func(r replica) bool { return workload.IsReady(r.Pod.Pod) && r.phase != v1alpha1.PhaseFailed })
-	failure, progress := s.failure(), s.progress()
+	failures := s.failures()
+	var failure, progress *finding
+	if len(failures) > 0 {
+		failure = failures[0]
+	}
 	stalled := s.blocker()
-	if stalled == nil && len(serving) == 0 && s.nothingElseIsComing() {
+	if stalled == nil && len(failures) >= s.plan.Running() {
 		stalled = failure
 	}
-	if stalled != nil {
-		failure, progress = nil, nil
+	if stalled == nil {
+		// A broken replica counts as progress, or kstatus would call the model current.
+		progress = cmp.Or(s.progress(len(failures)), failure)
+	} else {
+		failure = nil
 	}
-	if progress == nil && stalled == nil && failure != nil {
-		// Else kstatus would call a model with a broken replica current.
-		progress = failure
-	}
-
 	s.status.Phase = s.phase(stalled != nil && (len(serving) == 0 || s.KeyProblem != ""))
-	previous := s.status.Conditions
+
 	s.status.Conditions = nil
-	set := func(kind string, value metav1.ConditionStatus, f *finding) {
-		if f == nil {
-			return
-		}
-		condition := metav1.Condition{
-			Type: kind, Status: value, Reason: f.reason, Message: clip(f.message),
-			ObservedGeneration: s.model.Generation, LastTransitionTime: metav1.NewTime(s.Now).Rfc3339Copy(),
-		}
-		if was := meta.FindStatusCondition(previous, kind); was != nil && was.Status == value {
-			condition.LastTransitionTime = was.LastTransitionTime
-		}
-		s.status.Conditions = append(s.status.Conditions, condition)
-	}
 	readiness, why := s.ready(serving, stalled, progress)
-	set(v1alpha1.ConditionReady, readiness, why)
-	set(v1alpha1.ConditionReconciling, metav1.ConditionTrue, progress)
-	set(v1alpha1.ConditionStalled, metav1.ConditionTrue, stalled)
+	s.addCondition(v1alpha1.ConditionReady, readiness, why)
+	s.addCondition(v1alpha1.ConditionReconciling, metav1.ConditionTrue, progress)
+	s.addCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, stalled)
 	sleeping, why := s.sleeping()
-	set(v1alpha1.ConditionSleeping, sleeping, why)
-	set(v1alpha1.ConditionReplicaFailure, metav1.ConditionTrue, failure)
+	s.addCondition(v1alpha1.ConditionSleeping, sleeping, why)
+	s.addCondition(v1alpha1.ConditionReplicaFailure, metav1.ConditionTrue, failure)
 	for _, warning := range warnings {
-		set(warning.condition, metav1.ConditionTrue, warning.find(s))
+		s.addCondition(warning.condition, metav1.ConditionTrue, warning.find(s))
 	}
+}
+
+func (s *summary) addCondition(kind string, value metav1.ConditionStatus, f *finding) {
+	if f == nil {
+		return
+	}
+	since := metav1.NewTime(s.Now).Rfc3339Copy()
+	if was := meta.FindStatusCondition(s.model.Status.Conditions, kind); was != nil && was.Status == value {
+		since = was.LastTransitionTime
+	}
+	s.status.Conditions = append(s.status.Conditions, metav1.Condition{
+		Type: kind, Status: value, Reason: f.reason, Message: clip(f.message),
+		ObservedGeneration: s.model.Generation, LastTransitionTime: since,
+	})
 }
 
 // blocker returns what only the user can mend, whatever the pods do.
@@ -101,36 +105,29 @@ func (s *summary) failures() (all []*finding) {
 	return all
 }
 
-func (s *summary) failure() *finding {
-	if all := s.failures(); len(all) > 0 {
-		return all[0]
-	}
-	return nil
-}
-
-func (s *summary) nothingElseIsComing() bool { return len(s.failures()) >= s.plan.Running() }
-
-// progress says what is under way.
-func (s *summary) progress() *finding {
+// progress says what is under way, given how many replicas cannot come up.
+func (s *summary) progress(failing int) *finding {
+	outdated := slices.ContainsFunc(s.Pods, func(p Pod) bool { return !p.Departed && workload.RevisionOf(p.Pod) != s.Revision })
 	leaving := slices.ContainsFunc(s.Pods, func(p Pod) bool {
 		return !p.Departed && !slices.ContainsFunc(s.replicas, func(r replica) bool { return r.UID == p.UID })
 	})
-	outdated := slices.ContainsFunc(s.Pods, func(p Pod) bool { return !p.Departed && workload.RevisionOf(p.Pod) != s.Revision })
-	for _, r := range s.replicas {
-		switch {
-		case r.phase == v1alpha1.PhaseFailed:
+	sound := s.where(func(r replica) bool { return r.phase != v1alpha1.PhaseFailed })
+	for _, r := range sound {
+		switch ready := workload.IsReady(r.Pod.Pod); {
+		case r.reason != "" && outdated && !ready:
+			return found(r.reason, "The update waits for pod %s: %s", r.Name, r.message)
 		case r.reason != "":
 			return r.finding()
-		case !workload.IsReady(r.Pod.Pod):
+		case !ready:
 			return found(v1alpha1.ReasonStarting, "Pod %s: its engine serves, and it is not ready yet", r.Name)
 		}
 	}
 	switch {
 	case s.plan.Running() == 0:
 		return nil
-	case outdated && s.failure() == nil:
+	case outdated && failing == 0:
 		return found(v1alpha1.ReasonUpdating, "Pods are being replaced one at a time, each after its last request")
-	case len(s.replicas)+len(s.failures())-len(s.inPhase(v1alpha1.PhaseFailed)) < s.plan.Running():
+	case len(sound)+failing < s.plan.Running():
 		return found(v1alpha1.ReasonStarting, "A pod is being created")
 	case leaving:
 		return found(v1alpha1.ReasonScaling, "A pod is finishing its requests and stopping")

@@ -22,7 +22,10 @@ func (s *summary) setFigures() {
 		return
 	}
 	newest := slices.MaxFunc(running, func(a, b replica) int { return a.engine.ReadyAt.Compare(b.engine.ReadyAt) }).engine
-	s.status.VLLMVersion, s.status.ColdStart = units.Clip(newest.Version, maxNameBytes), new(duration(newest.ColdStart))
+	s.status.VLLMVersion, s.status.ColdStart = units.Clip(newest.Version, maxNameBytes), nil
+	if newest.ColdStart > 0 {
+		s.status.ColdStart = new(duration(newest.ColdStart))
+	}
 
 	candidates := s.where(func(r replica) bool { return r.engine != nil && r.engine.Memory.Sleeping != nil })
 	if len(candidates) == 0 {
@@ -42,9 +45,13 @@ func (s *summary) setFigures() {
 }
 
 func memoryStatus(m control.Memory) *v1alpha1.MemoryStatus {
+	measuredAt := timestamp(m.MeasuredAt)
+	if measuredAt == nil {
+		return nil
+	}
 	status := &v1alpha1.MemoryStatus{
 		GPU: units.Clip(m.GPU, maxNameBytes), Total: quantity(m.Total), Weights: quantity(m.Weights), HostRAM: quantity(m.HostRAM),
-		MeasuredAt: metav1.NewTime(m.MeasuredAt).Rfc3339Copy(),
+		MeasuredAt: *measuredAt,
 	}
 	// A figure whose source this operator does not know cannot say how it was measured.
 	if !slices.Contains([]control.Source{control.SourceNVMLProcess, control.SourceNVMLDevice, control.SourceEngineLog}, m.Source) {
@@ -57,8 +64,16 @@ func memoryStatus(m control.Memory) *v1alpha1.MemoryStatus {
 	return status
 }
 
+// timestamp returns nil for a time that a supervisor left out, or that the API could not store.
+func timestamp(t time.Time) *metav1.Time {
+	if year := t.UTC().Year(); year < 1970 || year > 9999 {
+		return nil
+	}
+	return new(metav1.NewTime(t.UTC()).Rfc3339Copy())
+}
+
 func quantity(bytes *int64) *resource.Quantity {
-	if bytes == nil {
+	if bytes == nil || *bytes < 0 {
 		return nil
 	}
 	return resource.NewQuantity(units.RoundBytes(*bytes), resource.BinarySI)

@@ -30,7 +30,10 @@ func Account(model *v1alpha1.ModelDeployment, pods []Pod) (v1alpha1.ModelDeploym
 	status.ReplicaStatuses = nil
 	var events []Event
 	for _, pod := range pods {
-		cursor := storedCursor(model.Status.ReplicaStatuses, pod.Name)
+		cursor, listed := storedCursor(model.Status.ReplicaStatuses, pod.Name)
+		if pod.Departed && !listed {
+			continue // The write that dropped its cursor went through, though it may have seemed to fail.
+		}
 		if pod.Link != nil && pod.Link.Report != nil {
 			report := pod.Link.Report
 			for _, entry := range report.Journal {
@@ -49,11 +52,11 @@ func Account(model *v1alpha1.ModelDeployment, pods []Pod) (v1alpha1.ModelDeploym
 	return status, events
 }
 
-func storedCursor(replicas []v1alpha1.ReplicaStatus, pod string) string {
+func storedCursor(replicas []v1alpha1.ReplicaStatus, pod string) (cursor string, listed bool) {
 	if i := slices.IndexFunc(replicas, func(r v1alpha1.ReplicaStatus) bool { return r.Pod == pod }); i >= 0 {
-		return replicas[i].Cursor
+		return replicas[i].Cursor, true
 	}
-	return ""
+	return "", false
 }
 
 func isAfter(cursor, id string, seq int64) bool {

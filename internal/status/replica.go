@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -58,7 +59,7 @@ func (o *Observation) podTrouble(pod *corev1.Pod) (health, bool) {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
 			// Not a failure: a node may be on its way.
-			return health{v1alpha1.PhasePending, cmp.Or(condition.Reason, v1alpha1.ReasonStarting), "it is not scheduled: " + condition.Message}, true
+			return health{v1alpha1.PhasePending, reasonOr(condition.Reason, v1alpha1.ReasonStarting), "it is not scheduled: " + condition.Message}, true
 		}
 	}
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -70,9 +71,20 @@ func (o *Observation) podTrouble(pod *corev1.Pod) (health, bool) {
 		if last := container.LastTerminationState.Terminated; last != nil {
 			message = strings.TrimSpace(fmt.Sprintf("its container %s keeps ending, last with %s (status %d) %s", container.Name, last.Reason, last.ExitCode, last.Message))
 		}
-		return health{v1alpha1.PhaseFailed, waiting.Reason, message}, true
+		return health{v1alpha1.PhaseFailed, reasonOr(waiting.Reason, v1alpha1.ReasonEngineFailed), message}, true
 	}
 	return health{}, false
+}
+
+var validReason = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{0,127}$`)
+
+// reasonOr guards against a pod's reasons, which are free text. One that a condition cannot have
+// would get the whole status refused.
+func reasonOr(reason, fallback string) string {
+	if validReason.MatchString(reason) {
+		return reason
+	}
+	return fallback
 }
 
 // rootCause drops the layers of a network error, whose port numbers differ with each attempt.

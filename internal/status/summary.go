@@ -2,10 +2,10 @@ package status
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"catnap.dev/catnap/api/v1alpha1"
@@ -38,6 +38,10 @@ type replica struct {
 
 // Summarize completes the history from Account with how things stand once a plan is carried out.
 func Summarize(model *v1alpha1.ModelDeployment, history v1alpha1.ModelDeploymentStatus, seen *Observation, plan policy.Plan, refusal string) v1alpha1.ModelDeploymentStatus {
+	if refusal != "" {
+		// What was refused may be an update, and then the old pod goes on serving.
+		plan = withoutUpdates(plan)
+	}
 	s := &summary{Observation: seen, model: model, plan: plan, status: *history.DeepCopy(), refusal: refusal}
 	for _, pod := range seen.Staying(plan) {
 		r := replica{Pod: pod, health: seen.healthOf(pod), report: pod.Report(seen.Now)}
@@ -58,6 +62,15 @@ func Summarize(model *v1alpha1.ModelDeployment, history v1alpha1.ModelDeployment
 		s.status.LastHandledWakeRequest = request
 	}
 	return s.status
+}
+
+func withoutUpdates(plan policy.Plan) policy.Plan {
+	plan.Replicas = maps.Clone(plan.Replicas)
+	for index, replica := range plan.Replicas {
+		replica.Update = false
+		plan.Replicas[index] = replica
+	}
+	return plan
 }
 
 func (s *summary) setAddresses() {
@@ -88,7 +101,7 @@ func (s *summary) setReplicas() {
 	status.SleepingSince = nil
 	if s.allAsleep() {
 		last := slices.MaxFunc(s.replicas, func(a, b replica) int { return a.report.Since.Compare(b.report.Since) })
-		status.SleepingSince = new(metav1.NewTime(last.report.Since).Rfc3339Copy())
+		status.SleepingSince = timestamp(last.report.Since)
 	}
 
 	status.ReplicaStatuses = status.ReplicaStatuses[:min(len(status.ReplicaStatuses), maxReplicaStatuses)]
