@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	gpuResource corev1.ResourceName = "nvidia.com/gpu"
-	portName                        = "http"
+	gpuResource = corev1.ResourceName("nvidia.com/gpu")
+	portName    = "http"
 	// A pod exits as soon as its last stream ends, so a long grace period costs nothing.
 	gracePeriodSeconds = 30 * 60
 )

@@ -1,0 +1,69 @@
+package workload
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+func TestPodTemplateKeepsTheUsers(t *testing.T) {
+	g, m := NewWithT(t), model(elaborate)
+	rendered := Renderer{SupervisorImage: "catnap"}.PodTemplate(m)
+	g.Expect(m).To(Equal(model(elaborate)), "the model is not changed")
+
+	pod, user := rendered.Spec, m.Spec.Template.Spec
+	g.Expect(rendered.Labels).To(HaveKeyWithValue("team", "a"))
+	g.Expect(rendered.Annotations).To(HaveKeyWithValue("mesh", "on"))
+	g.Expect(pod.Tolerations).To(Equal(user.Tolerations))
+	g.Expect(pod.TerminationGracePeriodSeconds).To(Equal(user.TerminationGracePeriodSeconds))
+	g.Expect(pod.AutomountServiceAccountToken).To(BeNil())
+	g.Expect(pod.InitContainers).To(HaveExactElements(user.InitContainers[0], HaveField("Image", "catnap")))
+	g.Expect(pod.Volumes).To(SatisfyAll(ContainElements(user.Volumes), Not(ContainElement(HaveField("Name", "catnap-shm")))))
+	g.Expect(pod.Containers[0]).To(Equal(user.Containers[0]))
+
+	engine := pod.Containers[1]
+	g.Expect(engine.Env[:2]).To(HaveExactElements(HaveField("Name", "HF_HOME"), HaveField("Name", "HF_TOKEN")))
+	g.Expect(engine.Resources.Limits.Memory().String()).To(Equal("10Gi"))
+	g.Expect(engine.Command).To(ContainElements("--served-name=$$(alias)", "--adapter=sql=/sql"))
+	g.Expect(engine.Args).To(Equal([]string{"vllm", "serve", "Qwen/Qwen", "--max-model-len=512"}))
+	g.Expect(engine.LivenessProbe).To(Equal(user.Containers[1].LivenessProbe))
+	g.Expect(engine.StartupProbe.HTTPGet.Path).To(Equal(control.PathReady), "it holds off the user's liveness probe")
+	g.Expect(engine.Ports[0].ContainerPort).To(BeEquivalentTo(control.ServingPort))
+}
+
+func TestPodTemplateDefaults(t *testing.T) {
+	g, pod := NewWithT(t), Renderer{}.PodTemplate(model("")).Spec
+	g.Expect(*pod.EnableServiceLinks).To(BeFalse())
+	g.Expect(*pod.AutomountServiceAccountToken).To(BeFalse())
+	g.Expect(pod.Containers).To(HaveExactElements(SatisfyAll(
+		HaveField("Image", vllm.DefaultImage),
+		HaveField("VolumeMounts", ContainElement(HaveField("MountPath", "/dev/shm"))),
+		HaveField("LivenessProbe.HTTPGet.Path", control.PathLive),
+		HaveField("ReadinessProbe.HTTPGet.Path", control.PathReady),
+		HaveField("StartupProbe", BeNil()),
+	)))
+}
+
+func TestGPUs(t *testing.T) {
+	for _, c := range []struct {
+		gpus, resources string
+		want            int
+	}{
+		{"null", "{}", 1},
+		{"0", "{limits: {nvidia.com/gpu: 2}}", 0},
+		{"4", "{requests: {nvidia.com/gpu: 2}}", 4},
+		{"null", "{limits: {nvidia.com/gpu: 2}}", 2},
+		{"null", "{limits: {nvidia.com/mig-1g.5gb: 1}}", 0},
+		{"null", "{limits: {amd.com/gpu: 1}}", 0},
+		{"null", "{claims: [{name: gpu}]}", 0},
+		{"null", "{limits: {rdma/ib: 1}}", 1},
+	} {
+		spec := "{gpus: " + c.gpus + ", template: {spec: {containers: [{name: vllm, resources: " + c.resources + "}]}}}"
+		g, resources := NewWithT(t), Renderer{}.PodTemplate(model(spec)).Spec.Containers[0].Resources
+		g.Expect(new(resources.Limits[gpuResource]).Value()).To(BeEquivalentTo(c.want), spec)
+		g.Expect(resources.Requests).NotTo(HaveKey(gpuResource), spec)
+	}
+}
