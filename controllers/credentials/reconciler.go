@@ -16,6 +16,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"catnap.dev/catnap/api/v1alpha1"
@@ -50,10 +51,16 @@ func (r *Reconciler) SetupWithManager(manager ctrl.Manager) error {
 	})
 	return ctrl.NewControllerManagedBy(manager).Named("credentials").
 		WatchesRawSource(trigger.Once()).
-		Watches(&v1alpha1.ModelDeployment{}, trigger.Everything(), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.ModelDeployment{}, trigger.Everything(), builder.WithPredicates(specChanged)).
 		WatchesMetadata(&corev1.Secret{}, trigger.Everything(), builder.WithPredicates(ours)).
 		Complete(r)
 }
+
+// A model that was deleted and made again while a watch was down arrives as an update, possibly
+// of the same generation.
+var specChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
+}}
 
 func (r *Reconciler) isUsed(secret client.Object) bool {
 	users, err := secrets.Users(context.Background(), r.Client, secret)

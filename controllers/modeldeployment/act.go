@@ -79,6 +79,13 @@ func (r *Reconciler) applyGatewaySlice(ctx context.Context, model *v1alpha1.Mode
 	if seen.GatewayPort == 0 || len(seen.Serving(plan)) > 0 {
 		return remove(ctx, r.Client, model, desired)
 	}
+	// A slice that was made while no gateway had an address may be of the wrong family, which is immutable.
+	var live discoveryv1.EndpointSlice
+	if r.Client.Get(ctx, client.ObjectKeyFromObject(desired), &live) == nil && live.AddressType != desired.AddressType && len(desired.Endpoints) > 0 {
+		if err := remove(ctx, r.Client, model, desired); err != nil {
+			return err
+		}
+	}
 	return ensure(ctx, r, model, desired, func(live *discoveryv1.EndpointSlice) {
 		live.Ports, live.Endpoints = desired.Ports, desired.Endpoints
 	})

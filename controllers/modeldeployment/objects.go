@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -68,19 +69,23 @@ func write[T any, P object[T]](ctx context.Context, c client.Client, model *v1al
 		return false, refusedError{fmt.Errorf("%s exists and is not this model's; delete it, or give the model another name", what)}
 	default:
 		before := live.DeepCopyObject()
-		labels := maps.Clone(desired.GetLabels())
-		maps.Copy(labels, live.GetLabels())
-		maps.Copy(labels, desired.GetLabels())
-		live.SetLabels(labels)
+		live.SetLabels(labels.Merge(live.GetLabels(), desired.GetLabels()))
 		if mend(live); equality.Semantic.DeepEqual(before, live) {
 			return false, nil
 		}
 		err = c.Update(ctx, live)
 	}
-	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+	if isRefusal(err) {
 		return false, refusedError{fmt.Errorf("%s was refused: %w", what, err)}
 	}
 	return err == nil, err
+}
+
+// isRefusal includes an admission webhook that is down, which the API tells from its own passing
+// troubles only in words.
+func isRefusal(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+		apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook")
 }
 
 func isLeftOver(live metav1.Object, model *v1alpha1.ModelDeployment) bool {

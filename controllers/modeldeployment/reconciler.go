@@ -53,11 +53,13 @@ type Reconciler struct {
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	model := new(v1alpha1.ModelDeployment)
-	if err := r.Client.Get(ctx, request.NamespacedName, model); client.IgnoreNotFound(err) != nil {
-		return ctrl.Result{}, err
-	} else if err != nil || !model.DeletionTimestamp.IsZero() {
+	err := r.Client.Get(ctx, request.NamespacedName, model)
+	if apierrors.IsNotFound(err) || !model.DeletionTimestamp.IsZero() {
 		r.forget(request.NamespacedName)
 		return ctrl.Result{}, nil
+	}
+	if err != nil {
+		return ctrl.Result{}, err
 	}
 	if len(r.Keyring.PublicKeys()) == 0 {
 		return ctrl.Result{}, nil // Their arrival reconciles every model.

@@ -98,7 +98,7 @@ func (r *Reconciler) EnqueueAll() {
 
 var namesChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*v1alpha1.ModelDeployment), e.ObjectNew.(*v1alpha1.ModelDeployment)
-	return before.Generation != after.Generation || !slices.Equal(before.Status.ServedNames, after.Status.ServedNames)
+	return before.UID != after.UID || before.Generation != after.Generation || !slices.Equal(before.Status.ServedNames, after.Status.ServedNames)
 }}
 
 func (r *Reconciler) modelOfPod(ctx context.Context, pod client.Object) ([]v1alpha1.ModelDeployment, error) {
