@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"catnap.dev/catnap/internal/units"
+)
+
+// maxFileBytes holds two of the largest objects that etcd takes, indented and in UTF-16.
+const maxFileBytes = 32 * units.MiB
+
+const standardInput = "-"
+
+func fileName(path string) string {
+	if path == standardInput {
+		return "standard input"
+	}
+	return path
+}
+
+func readFile(path string, stdin io.Reader) ([]byte, error) {
+	source := stdin
+	if path != standardInput {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, withoutPath(err)
+		}
+		defer file.Close()
+		source = file
+	}
+	data, err := io.ReadAll(io.LimitReader(source, maxFileBytes+1))
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxFileBytes/units.MiB)
+	}
+	return data, withoutPath(err)
+}
+
+// withoutPath leaves the naming of the file to the caller.
+func withoutPath(err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return failure.Err
+	}
+	return err
+}
+
+// decodeText turns what editors and shells save into UTF-8. Windows PowerShell's > writes UTF-16.
+func decodeText(data []byte) ([]byte, error) {
+	var unmarked transform.Transformer = transform.Nop
+	// Without a byte-order mark, UTF-16 shows in the zero half of the first character.
+	switch bytes.IndexByte(data, 0) {
+	case 0:
+		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	case 1:
+		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(unmarked), data)
+	if err != nil {
+		return nil, err
+	}
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, fmt.Errorf("line %d is not UTF-8 or UTF-16 text; save the file as UTF-8", number)
+		}
+	}
+	return text, nil
+}
+
+// decodeDocuments returns each JSON value or YAML document of a file, as JSON.
+func decodeDocuments(data []byte) ([]json.RawMessage, error) {
+	text, err := decodeText(data)
+	if err != nil {
+		return nil, err
+	}
+	if bytes.IndexAny(bytes.TrimSpace(text), "{[") != 0 {
+		return yamlDocuments(text)
+	}
+	documents, err := jsonValues(text)
+	if err != nil {
+		// YAML's flow style begins as JSON does.
+		if documents, yamlErr := yamlDocuments(text); yamlErr == nil {
+			return documents, nil
+		}
+	}
+	return documents, err
+}
+
+func jsonValues(text []byte) (values []json.RawMessage, _ error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for {
+		var value json.RawMessage
+		err := decoder.Decode(&value)
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			line := 1 + bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n"))
+			return nil, fmt.Errorf("line %d: %w", line, err)
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			return values, nil
+		case err != nil:
+			return nil, fmt.Errorf("the JSON is cut short: %w", err)
+		}
+		values = append(values, value)
+	}
+}
+
+func yamlDocuments(text []byte) (documents []json.RawMessage, _ error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var value any
+		switch err := decoder.Decode(&value); {
+		case errors.Is(err, io.EOF):
+			return documents, nil
+		case err != nil:
+			return nil, err
+		case value == nil:
+			continue
+		}
+		document, err := json.Marshal(value)
+		if err != nil {
+			return nil, fmt.Errorf("it is no Kubernetes object: %w", err)
+		}
+		documents = append(documents, document)
+	}
+}

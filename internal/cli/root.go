@@ -1,0 +1,57 @@
+// Package cli holds the kubectl plugin's subcommands, one to a file.
+package cli
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"catnap.dev/catnap/internal/report"
+)
+
+// completer is the program that kubectl runs to complete a plugin's arguments. A link will do.
+const completer = "kubectl_complete-catnap"
+
+// Run runs the plugin with a command line that begins with the program's name, and returns its exit code.
+func Run(argv []string, streams genericiooptions.IOStreams) int {
+	flags := genericclioptions.NewConfigFlags(true)
+	root := newRoot(func() (*cluster, error) { return connect(flags) })
+	flags.AddFlags(root.PersistentFlags())
+	return execute(root, argv, streams)
+}
+
+func newRoot(connect connector) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "kubectl-catnap",
+		Short:         "Work with Catnap's models and benchmarks",
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl catnap"},
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(reportCommand(connect))
+	return root
+}
+
+func execute(root *cobra.Command, argv []string, streams genericiooptions.IOStreams) int {
+	args := argv[1:]
+	if strings.TrimSuffix(filepath.Base(argv[0]), ".exe") == completer {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	root.SetArgs(args)
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.ErrOut)
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	// An error may quote a file or a status, which others wrote.
+	for line := range strings.SplitSeq(strings.TrimSpace("error: "+err.Error()), "\n") {
+		root.PrintErrln(report.Printable(strings.ReplaceAll(line, "\t", "  ")))
+	}
+	return 1
+}
