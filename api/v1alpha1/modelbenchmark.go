@@ -200,6 +200,14 @@ const (
 	ConditionPassed = "Passed"
 )
 
+// Reasons of those conditions. That of Reconciling is the phase.
+const (
+	ReasonReportWritten   = "ReportWritten"
+	ReasonRunFailed       = "RunFailed"
+	ReasonThresholdsMet   = "ThresholdsMet"
+	ReasonThresholdMissed = "ThresholdMissed"
+)
+
 // LabelBenchmark is on a benchmark's report, Job and copies of the model. It holds the
 // benchmark's name, shortened with a hash if a label cannot.
 const LabelBenchmark = "catnap.dev/benchmark"

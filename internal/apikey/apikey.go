@@ -3,7 +3,6 @@
 package apikey
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
@@ -16,17 +15,19 @@ import (
 // Digest is a salt, a colon, and the SHA-256 of both and a key. The empty one opens to nobody.
 type Digest string
 
-// New digests a key as a Secret holds it, less the byte-order mark and line ending that
-// editors and echo add. The salt must be unique and have no colon.
+// Trim takes off the byte-order mark and line ending that editors and echo add to a key.
+func Trim(stored string) string { return strings.TrimSpace(strings.TrimPrefix(stored, "\ufeff")) }
+
+// New digests a key as a Secret holds it. The salt must be unique and have no colon.
 func New(salt string, stored []byte) (Digest, error) {
-	key := bytes.TrimSpace(bytes.TrimPrefix(stored, []byte("\ufeff")))
-	if len(key) == 0 {
+	key := Trim(string(stored))
+	if key == "" {
 		return "", errors.New("is empty")
 	}
-	if bytes.ContainsFunc(key, unicode.IsControl) {
+	if strings.ContainsFunc(key, unicode.IsControl) {
 		return "", errors.New("must be one line of UTF-8 text")
 	}
-	return digest(salt, string(key)), nil
+	return digest(salt, key), nil
 }
 
 func digest(salt, key string) Digest {

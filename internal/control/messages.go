@@ -1,17 +1,12 @@
 // Package control is the protocol between the operator and its pods. The operator dials each
-// supervisor and gateway, and keeps a WebSocket open. The pod sends its whole state whenever
+// supervisor, gateway and runner, and keeps a WebSocket open. The pod sends its whole state whenever
 // that changes, so no message depends on an earlier one, and the operator sends Commands.
 //
 // Supervisors outlive operator upgrades. Within a version, fields and enumerated values may
 // be added and are ignored by those who do not know them; none is removed or redefined.
 package control
 
-import (
-	"crypto/ed25519"
-	"time"
-
-	"catnap.dev/catnap/internal/apikey"
-)
+import "time"
 
 const (
 	// Version is offered as the WebSocket subprotocol.
@@ -22,7 +17,7 @@ const (
 	// ServingPort is the port of a model's pod, of its Service and of a gateway's pod.
 	ServingPort = 8000
 
-	// PathStream is the WebSocket, and the only route on the control port that needs a token.
+	// PathStream is the WebSocket. It needs a token, which the next two do not.
 	PathStream = "/control"
 	// PathLive answers while the program runs.
 	PathLive = "/healthz"
@@ -37,6 +32,9 @@ type Command struct {
 	Settings *Settings `json:"settings,omitempty"`
 	Sleep    *Sleep    `json:"sleep,omitempty"`
 	Wake     *Wake     `json:"wake,omitempty"`
+	// Assign and Dismiss are for a benchmark's runner. Dismiss means that its results are stored.
+	Assign  *Assignment `json:"assign,omitempty"`
+	Dismiss bool        `json:"dismiss,omitempty"`
 }
 
 // Sleep asks for a sleep.
@@ -54,33 +52,6 @@ type Wake struct {
 	// Request identifies a wake by hand.
 	Request string `json:"request,omitempty"`
 }
-
-// Settings are what a supervisor can change without a restart. They reach it as a mounted
-// file, which needs no operator, and over the stream, which is quicker.
-type Settings struct {
-	// Serial rises with each change, so the later of the two copies wins.
-	Serial int64 `json:"serial"`
-	// OperatorKeys verify the operator's tokens.
-	OperatorKeys []ed25519.PublicKey `json:"operatorKeys"`
-	// APIKey is nil for an open model, and empty while the model's key cannot be read.
-	APIKey *apikey.Digest `json:"apiKey,omitempty"`
-	// StayAsleep refuses requests.
-	StayAsleep        bool          `json:"stayAsleep,omitempty"`
-	HoldTimeout       time.Duration `json:"holdTimeout"`
-	MaxHeld           int           `json:"maxHeld"`
-	KeepAliveInterval time.Duration `json:"keepAliveInterval,omitempty"`
-	Check             Check         `json:"check"`
-}
-
-// Check says which wakes are checked.
-type Check string
-
-// The checks, as the API defines them.
-const (
-	CheckAuto   Check = "Auto"
-	CheckAlways Check = "Always"
-	CheckNever  Check = "Never"
-)
 
 // GatewayReport is a gateway's state.
 type GatewayReport struct {

@@ -64,6 +64,17 @@ func (s *Server[R]) Handler() http.Handler {
 	return mux
 }
 
+// GuardInstruments lets through only requests with an InstrumentToken for this pod.
+func (s *Server[R]) GuardInstruments(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, err := verify(apikey.Bearer(r.Header), instrumentsOf(s.podUID), s.pod.OperatorKeys()); err != nil {
+			http.Error(w, err.Error(), http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 // Farewell sends a last report, so that nothing that happened goes uncounted.
 func (s *Server[R]) Farewell(ctx context.Context) {
 	s.mu.Lock()

@@ -36,6 +36,13 @@ func (i Identity) Token(podUID string, now time.Time) (string, error) {
 	}).SignedString(i.Key)
 }
 
+// InstrumentToken signs a token that opens one pod's instruments, and not its stream.
+func (i Identity) InstrumentToken(podUID string, now time.Time) (string, error) {
+	return i.Token(instrumentsOf(podUID), now)
+}
+
+func instrumentsOf(podUID string) string { return podUID + "/instruments" }
+
 // verify returns the term of the leader that signed the token.
 func verify(token, podUID string, keys []ed25519.PublicKey) (int64, error) {
 	var set jwt.VerificationKeySet

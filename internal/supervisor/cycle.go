@@ -83,7 +83,7 @@ func (c *cycle) begin() {
 	if err != nil {
 		c.log.Error(err, "The engine's version is unknown")
 	}
-	now := c.takeReading()
+	now := c.read(c.engine)
 	c.engine.output.startServing()
 	facts := &control.Engine{
 		Version: publishable(version, nil), ReadyAt: time.Now(), ColdStart: c.engine.coldStart,
@@ -108,13 +108,18 @@ func (c *cycle) watch() {
 
 // scrape publishes the engine's own figures. They are zero if it has none.
 func (c *cycle) scrape() vllm.Metrics {
-	ctx, cancel := context.WithTimeout(c.engine.ctx, queryTimeout)
-	defer cancel()
-	metrics, err := c.engine.client.Metrics(ctx)
-	if err != nil {
-		c.log.V(1).Info("The engine's metrics are unknown", "cause", err.Error())
-	}
+	metrics := c.readMetrics(c.engine)
 	c.record.advanceLatencies(toLatency(metrics.TTFT), toLatency(metrics.E2E))
+	return metrics
+}
+
+func (s *supervisor) readMetrics(e *engine) vllm.Metrics {
+	ctx, cancel := context.WithTimeout(e.ctx, queryTimeout)
+	defer cancel()
+	metrics, err := e.client.Metrics(ctx)
+	if err != nil {
+		s.log.V(1).Info("The engine's metrics are unknown", "cause", err.Error())
+	}
 	return metrics
 }
 

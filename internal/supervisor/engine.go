@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"catnap.dev/catnap/internal/instrument"
 	"catnap.dev/catnap/internal/proc"
 	"catnap.dev/catnap/internal/proxy"
 	"catnap.dev/catnap/internal/vllm"
@@ -43,6 +44,7 @@ type engine struct {
 
 	launchedAt time.Time
 	coldStart  time.Duration
+	startPeaks instrument.Peaks
 	// exited is set by stop, if the process ended before it had to be killed.
 	exited bool
 }

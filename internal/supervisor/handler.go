@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"catnap.dev/catnap/internal/instrument"
 	"catnap.dev/catnap/internal/proxy"
 	"catnap.dev/catnap/internal/vllm"
 )
@@ -57,6 +58,9 @@ func (s *supervisor) serve(w http.ResponseWriter, r *http.Request) *proxy.Error 
 	}
 	if err := x.ChargeTo(account); err != nil {
 		return err
+	}
+	if r.Header[instrument.HeaderOwnRequest] == nil {
+		s.instruments.otherRequests.Add(1)
 	}
 	for {
 		if s.passGate(r.Context(), x) {

@@ -34,9 +34,13 @@ func (s *supervisor) runEngine(ctx context.Context) run {
 	if err != nil {
 		return failedStart(err.Error())
 	}
+	sampling := startSampler(e.ctx, startSampleInterval, func() reading { return s.read(e) })
 	if !e.awaitHealth(s.stopping) {
 		s.stopEngine(e)
 		return failedStart(e.explainStart())
+	}
+	if e.startPeaks, err = e.withTorchPeaks(sampling.stop()); err != nil {
+		s.log.Error(err, "PyTorch's peaks during the start are unknown")
 	}
 	began, admitted := time.Now(), s.gate.counts().admitted
 	entry := (&cycle{supervisor: s, engine: e}).run()

@@ -18,12 +18,12 @@ type reading struct {
 	log     vllm.Log
 }
 
-func (c *cycle) takeReading() reading {
+func (s *supervisor) read(e *engine) reading {
 	tree, err := proc.Descendants()
 	if err != nil {
-		c.log.Error(err, "The engine's processes are unknown")
+		s.log.Error(err, "The engine's processes are unknown")
 	}
-	return reading{at: time.Now(), devices: c.nvml.Devices(), tree: tree, log: c.engine.output.read()}
+	return reading{at: time.Now(), devices: s.nvml.Devices(), tree: tree, log: e.output.read()}
 }
 
 // logIsWhole reports whether every worker has told of its sleep, since a sum of some would mislead.

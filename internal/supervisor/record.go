@@ -39,6 +39,12 @@ func (r *record) snapshot() control.Report {
 	return report
 }
 
+func (r *record) lastSequence() int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.lastSeq
+}
+
 // update changes the report and adds entries to its journal, as one step.
 func (r *record) update(change func(*control.Report), entries ...control.Entry) {
 	r.mu.Lock()

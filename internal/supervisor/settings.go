@@ -2,9 +2,6 @@ package supervisor
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,16 +41,11 @@ func (s *settings) offer(next *control.Settings) {
 }
 
 func (s *settings) readFile() error {
-	text, err := os.ReadFile(s.path)
-	if err != nil {
-		return fmt.Errorf("reading the settings: %w", err)
+	next, err := control.ReadSettings(s.path)
+	if err == nil {
+		s.offer(next)
 	}
-	next := new(control.Settings)
-	if err := json.Unmarshal(text, next); err != nil {
-		return fmt.Errorf("reading the settings in %s: %w", s.path, err)
-	}
-	s.offer(next)
-	return nil
+	return err
 }
 
 func (s *settings) follow(ctx context.Context) {

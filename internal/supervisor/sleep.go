@@ -24,7 +24,7 @@ func (c *cycle) maySleep(level int) bool {
 		return false
 	}
 	if level == 1 {
-		shortfall := c.hostRAMShortfall(c.takeReading())
+		shortfall := c.hostRAMShortfall(c.read(c.engine))
 		c.record.updateEngine(func(e *control.Engine) { e.HostRAMShortfall = shortfall })
 		return shortfall == nil
 	}
@@ -44,7 +44,7 @@ func (c *cycle) hostRAMShortfall(now reading) *control.Shortfall {
 // sleep needs an engine that has been drained.
 func (c *cycle) sleep(level int) error {
 	c.engine.output.forgetSleep()
-	before := c.takeReading()
+	before := c.read(c.engine)
 	c.level = level
 	began := time.Now()
 	if err := c.within(sleepTimeout, func(ctx context.Context) error { return c.engine.client.Sleep(ctx, level) }); err != nil {
@@ -61,7 +61,7 @@ func (c *cycle) sleep(level int) error {
 }
 
 func (c *cycle) measureSleep(before reading) control.Memory {
-	after := c.takeReading()
+	after := c.read(c.engine)
 	memory, needs := sleepMemory(before, after)
 	for deadline := time.Now().Add(logTimeout); needs == nil && !after.logIsWhole() && time.Now().Before(deadline); {
 		time.Sleep(logPollInterval)

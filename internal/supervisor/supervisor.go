@@ -41,15 +41,16 @@ type Config struct {
 
 type supervisor struct {
 	Config
-	log      logr.Logger
-	names    []string
-	door     *proxy.Door
-	gate     *gate
-	record   *record
-	settings *settings
-	control  *control.Server[control.Report]
-	reaper   *proc.Reaper
-	nvml     *gpu.NVML
+	log         logr.Logger
+	names       []string
+	door        *proxy.Door
+	gate        *gate
+	record      *record
+	settings    *settings
+	control     *control.Server[control.Report]
+	reaper      *proc.Reaper
+	nvml        *gpu.NVML
+	instruments *instruments
 
 	orders chan control.Command
 	// current is nil while no engine serves.
@@ -76,7 +77,7 @@ func Run(ctx context.Context, config Config, log logr.Logger) error {
 		return errors.Join(err, serving.Close())
 	}
 	servingServer := s.Limits.NewServer(s)
-	controlServer := s.Limits.NewServer(s.control.Handler())
+	controlServer := s.Limits.NewServer(s.controlHandler())
 
 	group, alive := errgroup.WithContext(context.WithoutCancel(ctx))
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
@@ -117,7 +118,11 @@ func newSupervisor(stopping context.Context, config Config, log logr.Logger) (*s
 	s.control = control.NewServer(config.PodUID, s)
 	s.gate = newGate(s.control.LoadChanged)
 	s.record = newRecord(s.control.StateChanged)
+	s.instruments = &instruments{supervisor: s}
 	var err error
+	if s.Launch, err = s.Launch.WithExtension(); err != nil {
+		return nil, err
+	}
 	if s.settings, err = loadSettings(config.SettingsPath, log, s.applySettings); err != nil {
 		return nil, err
 	}

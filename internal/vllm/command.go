@@ -25,6 +25,9 @@ type Launch struct {
 	SleepMode bool
 	Names     []string
 	Adapters  []Adapter
+
+	// extensionDir holds the worker extension, if the engine is to load it.
+	extensionDir string
 }
 
 // Argv returns the command line. Catnap's flags come last, where they override any that a
@@ -33,6 +36,9 @@ func (l Launch) Argv() []string {
 	argv := append(slices.Clone(l.Command), "--uds", l.Socket)
 	if l.SleepMode {
 		argv = append(argv, "--enable-sleep-mode")
+	}
+	if l.extensionDir != "" {
+		argv = append(argv, "--worker-extension-cls", extensionClass)
 	}
 	argv = append(append(argv, "--served-model-name"), l.Names...)
 	if len(l.Adapters) > 0 {
@@ -57,7 +63,10 @@ func (l Launch) Environ(inherited []string) ([]string, error) {
 			env = append(env, entry)
 		}
 	}
-	if l.SleepMode {
+	if l.extensionDir != "" {
+		env = withPythonPath(env, l.extensionDir)
+	}
+	if l.SleepMode || l.extensionDir != "" {
 		env = append(env, devMode+"1")
 	}
 	return env, nil

@@ -4,11 +4,12 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 var (
 	colourCode  = regexp.MustCompile("\x1b\\[[0-9;]*m")
-	weightsLine = regexp.MustCompile(`(?:Model loading|Loading model weights) took (\d{1,6}(?:\.\d+)?) ?Gi?B`)
+	weightsLine = regexp.MustCompile(`(?:Model loading|Loading model weights) took (\d{1,6}(?:\.\d+)?) ?Gi?B(?:.* and (\d{1,6}(?:\.\d+)?) seconds)?`)
 	freedLine   = regexp.MustCompile(`Sleep mode freed (\d{1,6}(?:\.\d+)?) GiB memory, (\d{1,6}(?:\.\d+)?) GiB memory is still in use`)
 	// A Python exception, pydantic's account of one, or argparse's complaint.
 	errorLine = regexp.MustCompile(`(?:^|\s)((?:[\w.]*(?:Error|Exception): |Value error, |error: ).*\S)`)
@@ -23,6 +24,10 @@ type Log struct {
 	// WeightBytes is summed over the Workers that have loaded the model.
 	WeightBytes int64
 	Workers     int
+	// LoadTook is the slowest worker's time for that.
+	LoadTook time.Duration
+	// HasExtension means that the engine has loaded Catnap's worker extension.
+	HasExtension bool
 	// Sleep is summed over the workers that have reported since it was last cleared.
 	Sleep SleepLog
 
@@ -45,6 +50,10 @@ func (l *Log) ReadStartupLine(line string) {
 	if match := weightsLine.FindStringSubmatch(line); match != nil {
 		l.WeightBytes += gibibytes(match[1])
 		l.Workers++
+		took, _ := time.ParseDuration(match[2] + "s") // Older releases give none.
+		l.LoadTook = max(l.LoadTook, took)
+	} else if strings.HasSuffix(line, extensionLoaded) {
+		l.HasExtension = true
 	} else if cause := errorIn(line); cause != "" && (l.cause == "" || !wrapperError.MatchString(cause)) {
 		l.cause = cause
 	}

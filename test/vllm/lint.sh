@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
-# Lints the Python here, against the types of the vLLM installed in PREFIX.
+# Lints all the project's Python, against the types of the vLLM installed in PREFIX.
 set -euo pipefail
 
 prefix=$(realpath -m "${1:?usage: lint.sh PREFIX}")
 cd "$(dirname "$0")"
 
+extension=../../internal/vllm/python
+
 ./install.sh "$prefix"
-"$prefix/bin/ruff" check --no-cache
-"$prefix/bin/ruff" format --no-cache --check
+"$prefix/bin/ruff" check --no-cache --config pyproject.toml . "$extension"
+"$prefix/bin/ruff" format --no-cache --config pyproject.toml --check . "$extension"
 "$prefix/bin/mypy" --cache-dir "$prefix/cache/mypy"

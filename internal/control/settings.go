@@ -1,0 +1,51 @@
+package control
+
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"fmt"
+	"os"
+	"time"
+
+	"catnap.dev/catnap/internal/apikey"
+)
+
+// Settings are what a supervisor can change without a restart. They reach it as a mounted
+// file, which needs no operator, and over the stream, which is quicker.
+type Settings struct {
+	// Serial rises with each change, so the later of the two copies wins.
+	Serial int64 `json:"serial"`
+	// OperatorKeys verify the operator's tokens.
+	OperatorKeys []ed25519.PublicKey `json:"operatorKeys"`
+	// APIKey is nil for an open model, and empty while the model's key cannot be read.
+	APIKey *apikey.Digest `json:"apiKey,omitempty"`
+	// StayAsleep refuses requests.
+	StayAsleep        bool          `json:"stayAsleep,omitempty"`
+	HoldTimeout       time.Duration `json:"holdTimeout"`
+	MaxHeld           int           `json:"maxHeld"`
+	KeepAliveInterval time.Duration `json:"keepAliveInterval,omitempty"`
+	Check             Check         `json:"check"`
+}
+
+// ReadSettings reads the mounted file.
+func ReadSettings(path string) (*Settings, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading the settings: %w", err)
+	}
+	settings := new(Settings)
+	if err := json.Unmarshal(text, settings); err != nil {
+		return nil, fmt.Errorf("reading the settings in %s: %w", path, err)
+	}
+	return settings, nil
+}
+
+// Check says which wakes are checked.
+type Check string
+
+// The checks, as the API defines them.
+const (
+	CheckAuto   Check = "Auto"
+	CheckAlways Check = "Always"
+	CheckNever  Check = "Never"
+)

@@ -1,0 +1,87 @@
+package vllm
+
+import (
+	"context"
+	_ "embed" // For the extension's source.
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	extensionFile   = "catnap_worker.py"
+	extensionClass  = "catnap_worker.Extension"
+	extensionLoaded = "Catnap's worker extension is loaded"
+)
+
+//go:embed python/catnap_worker.py
+var extensionSource []byte
+
+var extensionFlag = regexp.MustCompile(`worker[-_]extension[-_]cls`)
+
+// WithExtension writes Catnap's worker extension beside the socket, and returns a launch that
+// loads it. vLLM takes only one, so a user's own has the place, be it named in a config file.
+func (l Launch) WithExtension() (Launch, error) {
+	for i, arg := range l.Command {
+		path, isConfig := strings.CutPrefix(arg, "--config=")
+		if i > 0 && l.Command[i-1] == "--config" {
+			path, isConfig = arg, true
+		}
+		if isConfig {
+			text, _ := os.ReadFile(path) // vLLM will say what is wrong with it.
+			arg = string(text)
+		}
+		if extensionFlag.MatchString(arg) {
+			return l, nil
+		}
+	}
+	l.extensionDir = filepath.Join(filepath.Dir(l.Socket), "python")
+	if err := os.MkdirAll(l.extensionDir, 0o755); err != nil {
+		return l, err
+	}
+	return l, os.WriteFile(filepath.Join(l.extensionDir, extensionFile), extensionSource, 0o644)
+}
+
+// withPythonPath puts a folder last, where it hides nothing of the user's.
+func withPythonPath(env []string, dir string) []string {
+	const name = "PYTHONPATH="
+	i := slices.IndexFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name) })
+	switch {
+	case i < 0:
+		return append(env, name+dir)
+	case env[i] == name:
+		env[i] += dir
+	default:
+		env[i] += string(os.PathListSeparator) + dir
+	}
+	return env
+}
+
+// TorchPeaks are PyTorch's own, in bytes, summed over the workers.
+type TorchPeaks struct {
+	Reserved, Allocated int64
+}
+
+// TakeTorchPeaks returns the peaks since its last call, or nil where PyTorch keeps none. It needs
+// an engine whose Log has HasExtension.
+func (c *Client) TakeTorchPeaks(ctx context.Context) (*TorchPeaks, error) {
+	var reply struct{ Results []TorchPeaks }
+	if err := c.callJSON(ctx, http.MethodPost, "/collective_rpc", map[string]string{"method": "catnap_take_peaks"}, &reply); err != nil {
+		return nil, err
+	}
+	var sum *TorchPeaks
+	for _, worker := range reply.Results {
+		if worker.Reserved == 0 {
+			return nil, nil
+		}
+		if sum == nil {
+			sum = new(TorchPeaks)
+		}
+		sum.Reserved += worker.Reserved
+		sum.Allocated += worker.Allocated
+	}
+	return sum, nil
+}
