@@ -46,6 +46,11 @@ test-vllm: local-cluster ## Run the contract and the main story against real vLL
 	CATNAP_CONTRACT_ENGINE="$$PWD/bin/vllm-env/bin/vllm-on-cpu" go test $(GO_FLAGS) -count=1 -timeout=15m ./test/contract
 	go tool ginkgo run $(GO_FLAGS) --tags=vllm --label-filter=vllm --timeout=20m --no-color ./test/cluster
 
+.PHONY: bench
+bench: local-cluster ## Measure the figures of docs/performance.md; SECTION=name for one of them.
+	test/vllm/install.sh bin/vllm-env
+	go run ./test/bench $(if $(SECTION),-section $(SECTION))
+
 .PHONY: generate
 generate: $(CONTROLLER_GEN) ## Write the deep-copy code, the CRDs and the RBAC roles.
 	$(CONTROLLER_GEN) object crd:generateEmbeddedObjectMeta=true paths=./api/... output:crd:dir=config/crd/bases

@@ -13,6 +13,7 @@ import (
 // +kubebuilder:validation:XValidation:rule="self.replicas == 0 || !has(self.sleep.minAwakeReplicas) || self.sleep.minAwakeReplicas <= (has(self.autoscaling) ? self.autoscaling.maxReplicas : self.replicas)",fieldPath=".sleep.minAwakeReplicas",message="is more than the model can have; raise spec.replicas or spec.autoscaling.maxReplicas"
 // +kubebuilder:validation:XValidation:rule="self.exposure != 'ServiceOnly' || !has(self.sleep.scaleToZeroAfter)",fieldPath=".sleep.scaleToZeroAfter",message="needs the gateway to hold requests while there is no pod; remove it or set spec.exposure to Gateway"
 // +kubebuilder:validation:XValidation:rule="!has(self.adapters) || self.adapters.all(a, has(self.servedNames) ? !(a.name in self.servedNames) : a.name != self.model)",fieldPath=".adapters",message="an adapter has a name that the model itself is served under; rename the adapter"
+// +kubebuilder:validation:XValidation:rule="has(self.servedNames) || !self.model.contains('$(')",fieldPath=".servedNames",message="is needed when spec.model holds a variable, which the gateway cannot expand; name the model"
 type ModelDeploymentSpec struct {
 	// model is a Hugging Face id, or a path inside the container.
 	// +required

@@ -1,4 +1,4 @@
-// Command catnap runs Catnap's operator or its gateway.
+// Command catnap runs Catnap's operator, its gateway or a benchmark.
 package main
 
 import (
@@ -40,7 +40,9 @@ func main() {
 	persistent.IntVarP(&verbosity, "verbosity", "v", 0, "how much to log")
 	persistent.StringVar(&flags.namespace, "namespace", "catnap-system", "the namespace that the operator and the gateways run in")
 	persistent.StringVar(&flags.bindAddress, "bind-address", os.Getenv("CATNAP_BIND_ADDRESS"), "address to listen on; default: $CATNAP_BIND_ADDRESS, or all")
-	root.AddCommand(operatorCommand(&flags), gatewayCommand(&flags))
+	bench := benchCommand()
+	bench.AddCommand(benchJobCommand(&flags))
+	root.AddCommand(operatorCommand(&flags), gatewayCommand(&flags), bench)
 	if root.ExecuteContext(ctrl.SetupSignalHandler()) != nil {
 		os.Exit(1)
 	}

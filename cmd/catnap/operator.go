@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -23,6 +24,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/controllers/credentials"
 	"catnap.dev/catnap/controllers/gateways"
+	"catnap.dev/catnap/controllers/modelbenchmark"
 	"catnap.dev/catnap/controllers/modeldeployment"
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/proxy"
@@ -46,8 +48,8 @@ func operatorCommand(shared *shared) *cobra.Command {
 	limits.AddFlags(limitFlags)
 	command := &cobra.Command{
 		Use:   "operator",
-		Short: "Reconcile ModelDeployments",
-		Long:  "Reconcile ModelDeployments. The limits on requests are passed on to each pod that is rendered from now on.",
+		Short: "Reconcile Catnap's resources",
+		Long:  "Reconcile Catnap's resources. The limits on requests are passed on to each pod that is rendered from now on.",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := limits.Validate(); err != nil {
@@ -61,10 +63,10 @@ func operatorCommand(shared *shared) *cobra.Command {
 			return runOperator(command.Context(), flags)
 		},
 	}
-	command.Flags().StringVar(&flags.renderer.SupervisorImage, "supervisor-image", "", "the image that holds catnap-supervisor")
+	command.Flags().StringVar(&flags.renderer.SupervisorImage, "image", "", "Catnap's own image, which model pods copy their supervisor from and benchmarks run in")
 	command.Flags().StringVar(&flags.gatewayURL, "gateway-url", "", "the gateway's base URL, for status.url; default: that of its Service")
 	command.Flags().AddFlagSet(limitFlags)
-	cobra.CheckErr(command.MarkFlagRequired("supervisor-image"))
+	cobra.CheckErr(command.MarkFlagRequired("image"))
 	return command
 }
 
@@ -85,11 +87,15 @@ func runOperator(ctx context.Context, flags operatorFlags) error {
 		DemandChanged: models.Enqueue, Changed: models.EnqueueAll,
 	}
 	keys := &credentials.Reconciler{Client: manager.GetClient(), Secrets: reader, Namespace: flags.namespace, Keyring: models.Keyring}
+	benchmarks := &modelbenchmark.Reconciler{
+		Client: manager.GetClient(), API: manager.GetAPIReader(), Events: models.Events, Keyring: models.Keyring, Image: flags.renderer.SupervisorImage,
+	}
 	if err := errors.Join(
 		secrets.IndexUsers(ctx, manager.GetFieldIndexer()),
 		keys.SetupWithManager(manager),
 		models.Gateways.SetupWithManager(manager),
 		models.SetupWithManager(ctx, manager),
+		benchmarks.SetupWithManager(ctx, manager),
 		manager.AddHealthzCheck("ping", healthz.Ping),
 		manager.AddReadyzCheck("ping", healthz.Ping),
 	); err != nil {
@@ -113,7 +119,7 @@ func newManager(flags *shared) (ctrl.Manager, error) {
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject: map[client.Object]cache.ByObject{
-				&corev1.Pod{}: ours, &appsv1.Deployment{}: ours, &corev1.Service{}: ours, &discoveryv1.EndpointSlice{}: ours,
+				&corev1.Pod{}: ours, &appsv1.Deployment{}: ours, &corev1.Service{}: ours, &discoveryv1.EndpointSlice{}: ours, &batchv1.Job{}: ours,
 				&corev1.Secret{}: {Transform: secrets.KeepOnlyName},
 			},
 		},

@@ -12,4 +12,4 @@ replacements:
     fieldPath: spec.template.spec.containers.[name=operator].image
   targets:
   - select: {kind: Deployment, name: catnap-operator}
-    fieldPaths: ["spec.template.spec.containers.[name=operator].env.[name=SUPERVISOR_IMAGE].value"]
+    fieldPaths: ["spec.template.spec.containers.[name=operator].env.[name=CATNAP_IMAGE].value"]

@@ -33,11 +33,11 @@ spec:
         command: [catnap, operator]
         args:
         - --namespace=$(POD_NAMESPACE)
-        - --supervisor-image=$(SUPERVISOR_IMAGE)
+        - --image=$(CATNAP_IMAGE)
         env:
         - name: POD_NAMESPACE
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
-        - name: SUPERVISOR_IMAGE
+        - name: CATNAP_IMAGE
           value: catnap:dev
         ports:
         - {name: control, containerPort: 9750}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/controllers/writes"
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/policy"
 	"catnap.dev/catnap/internal/workload"
@@ -104,7 +105,7 @@ func (r *Reconciler) applyTraffic(ctx context.Context, seen *observation, plan p
 			if err := r.Client.Patch(ctx, patched, client.RawPatch(types.MergePatchType, patch)); err != nil {
 				return client.IgnoreNotFound(err)
 			}
-			awaitWrite(ctx, r.Client, patched)
+			writes.Await(ctx, r.Client, patched)
 		}
 	}
 	return nil

@@ -5,18 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/controllers/writes"
 )
 
 // refusedError is a write that will keep failing until someone changes something.
@@ -30,13 +27,8 @@ func refusal(err error) string {
 	return ""
 }
 
-type object[T any] interface {
-	*T
-	client.Object
-}
-
 // ensure creates desired, or mends the object that has its name. It writes only a change.
-func ensure[T any, P object[T]](ctx context.Context, r *Reconciler, model *v1alpha1.ModelDeployment, desired P, mend func(live P)) error {
+func ensure[T any, P writes.Object[T]](ctx context.Context, r *Reconciler, model *v1alpha1.ModelDeployment, desired P, mend func(live P)) error {
 	live := P(new(T))
 	err := r.Client.Get(ctx, client.ObjectKeyFromObject(desired), live)
 	if apierrors.IsNotFound(err) {
@@ -50,15 +42,15 @@ func ensure[T any, P object[T]](ctx context.Context, r *Reconciler, model *v1alp
 	}
 	written, err := write(ctx, r.Client, model, live, desired, mend)
 	if written && live == nil {
-		awaitWrite(ctx, r.Client, desired)
+		writes.Await(ctx, r.Client, desired)
 	} else if written {
-		awaitWrite(ctx, r.Client, live)
+		writes.Await(ctx, r.Client, live)
 	}
 	return err
 }
 
 // write is ensure, given the live object or nil.
-func write[T any, P object[T]](ctx context.Context, c client.Client, model *v1alpha1.ModelDeployment, live, desired P, mend func(live P)) (written bool, err error) {
+func write[T any, P writes.Object[T]](ctx context.Context, c client.Client, model *v1alpha1.ModelDeployment, live, desired P, mend func(live P)) (written bool, err error) {
 	what := fmt.Sprintf("the %s %q", reflect.TypeFor[T]().Name(), desired.GetName())
 	switch {
 	case live == nil:
@@ -75,17 +67,10 @@ func write[T any, P object[T]](ctx context.Context, c client.Client, model *v1al
 		}
 		err = c.Update(ctx, live)
 	}
-	if isRefusal(err) {
+	if writes.IsRefusal(err) {
 		return false, refusedError{fmt.Errorf("%s was refused: %w", what, err)}
 	}
 	return err == nil, err
-}
-
-// isRefusal includes an admission webhook that is down, which the API tells from its own passing
-// troubles only in words.
-func isRefusal(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
-		apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook")
 }
 
 func isLeftOver(live metav1.Object, model *v1alpha1.ModelDeployment) bool {
@@ -94,7 +79,7 @@ func isLeftOver(live metav1.Object, model *v1alpha1.ModelDeployment) bool {
 }
 
 // remove deletes the model's object of this name, if there is one.
-func remove[T any, P object[T]](ctx context.Context, c client.Client, model *v1alpha1.ModelDeployment, named P) error {
+func remove[T any, P writes.Object[T]](ctx context.Context, c client.Client, model *v1alpha1.ModelDeployment, named P) error {
 	key, live := client.ObjectKeyFromObject(named), P(new(T))
 	if err := c.Get(ctx, key, live); err != nil || !metav1.IsControlledBy(live, model) {
 		return client.IgnoreNotFound(err)
@@ -102,24 +87,6 @@ func remove[T any, P object[T]](ctx context.Context, c client.Client, model *v1a
 	if err := c.Delete(ctx, live, client.Preconditions{UID: new(live.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	awaitCache(ctx, func() bool { return c.Get(ctx, key, live) != nil || !live.GetDeletionTimestamp().IsZero() })
+	writes.AwaitDeletion(ctx, c, live)
 	return nil
-}
-
-// awaitWrite keeps the next reconcile from deciding on what this one has already changed, and
-// so from replacing or removing a second replica.
-func awaitWrite[T any, P object[T]](ctx context.Context, cache client.Reader, written P) {
-	awaitCache(ctx, func() bool {
-		cached := P(new(T))
-		if cache.Get(ctx, client.ObjectKeyFromObject(written), cached) != nil {
-			return false
-		}
-		order, err := resourceversion.CompareResourceVersion(cached.GetResourceVersion(), written.GetResourceVersion())
-		return err != nil || order >= 0
-	})
-}
-
-func awaitCache(ctx context.Context, caughtUp func() bool) {
-	// Giving up is safe enough: the object may have been deleted since, and then never arrives.
-	_ = wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) { return caughtUp(), nil })
 }

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/controllers/writes"
 	"catnap.dev/catnap/internal/status"
 )
 
@@ -34,6 +35,6 @@ func (r *Reconciler) publish(ctx context.Context, model *v1alpha1.ModelDeploymen
 	for _, event := range happenings {
 		r.Events.Eventf(model, nil, event.Type, event.Reason, "Reconcile", "%s", event.Message)
 	}
-	awaitWrite(ctx, r.Client, model)
+	writes.Await(ctx, r.Client, model)
 	return 0, nil
 }

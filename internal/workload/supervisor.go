@@ -21,30 +21,34 @@ const (
 func (r Renderer) addSupervisor(model *v1alpha1.ModelDeployment, pod *corev1.PodSpec, engine *corev1.Container) {
 	bin := mount(pod, engine, "catnap-bin", binPath, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	mount(pod, engine, "catnap-run", runPath, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
-	mount(pod, engine, "catnap-settings", settingsPath, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: SettingsName(model)}})
+	controlFlags := AddControl(model, pod, engine)
 	pod.InitContainers = append(pod.InitContainers, r.installer(pod, bin))
 
 	engine.Env = append(engine.Env,
-		corev1.EnvVar{Name: "CATNAP_POD_UID", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
 		// This also sees a LimitRange's default, and is the node's memory where there is no limit.
 		corev1.EnvVar{Name: "CATNAP_MEMORY_LIMIT", ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory"}}},
 	)
-	engine.Command = slices.Concat([]string{binPath + "/catnap-supervisor", "run"}, supervisorFlags(&model.Spec), r.SupervisorFlags, []string{"--"})
+	engine.Command = slices.Concat([]string{binPath + "/catnap-supervisor", "run"}, controlFlags, supervisorFlags(&model.Spec), r.SupervisorFlags, []string{"--"})
 	engine.Args = slices.Concat(model.Spec.Command, []string{model.Spec.Model}, model.Spec.Args)
+}
+
+// AddControl gives a container what it needs to recognise the operator, and returns the flags for it.
+func AddControl(model *v1alpha1.ModelDeployment, pod *corev1.PodSpec, container *corev1.Container) []string {
+	mount(pod, container, "catnap-settings", settingsPath, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: SettingsName(model)}})
+	container.Env = append(container.Env, corev1.EnvVar{Name: "CATNAP_POD_UID", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}})
+	return []string{"--settings=" + settingsPath + "/" + settingsKey, "--pod-uid=$(CATNAP_POD_UID)"}
 }
 
 func supervisorFlags(spec *v1alpha1.ModelDeploymentSpec) []string {
 	flags := []string{
-		"--settings=" + settingsPath + "/" + settingsKey,
 		"--socket=" + runPath + "/engine.sock",
-		"--pod-uid=$(CATNAP_POD_UID)",
 		"--memory-limit=$(CATNAP_MEMORY_LIMIT)",
 	}
 	for _, name := range spec.BaseNames() {
-		flags = append(flags, "--served-name="+literal(name))
+		flags = append(flags, "--served-name="+Literal(name))
 	}
 	for _, adapter := range spec.Adapters {
-		flags = append(flags, "--adapter="+literal(adapter.Name)+"="+adapter.Path)
+		flags = append(flags, "--adapter="+Literal(adapter.Name)+"="+adapter.Path)
 	}
 	if spec.Sleep.Mode == v1alpha1.SleepDisabled {
 		flags = append(flags, "--sleep-mode=false")
@@ -52,19 +56,13 @@ func supervisorFlags(spec *v1alpha1.ModelDeploymentSpec) []string {
 	return flags
 }
 
-// literal keeps the kubelet from expanding a name, which must be the same here as at the gateway.
-func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
+// Literal keeps the kubelet from expanding $(…) in an argument.
+func Literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 
 func (r Renderer) installer(pod *corev1.PodSpec, bin corev1.VolumeMount) corev1.Container {
 	// Equal requests and limits keep a Guaranteed pod so, and satisfy quotas.
 	small := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
-	security := &corev1.SecurityContext{
-		RunAsNonRoot:             new(true),
-		AllowPrivilegeEscalation: new(false),
-		ReadOnlyRootFilesystem:   new(true),
-		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-	}
+	security := Restricted()
 	if c := pod.SecurityContext; c != nil && c.RunAsUser != nil && *c.RunAsUser == 0 {
 		security.RunAsUser = new(int64(nobody))
 	}
@@ -76,5 +74,16 @@ func (r Renderer) installer(pod *corev1.PodSpec, bin corev1.VolumeMount) corev1.
 		Resources:                corev1.ResourceRequirements{Requests: small, Limits: small.DeepCopy()},
 		SecurityContext:          security,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+// Restricted meets the Pod Security Standard of that name.
+func Restricted() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		RunAsNonRoot:             new(true),
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 }

@@ -128,7 +128,7 @@ var _ = Describe("Restarting Catnap", Serial, func() {
 		Eventually(func() []localcluster.Write { return writesSince(time.Now().Add(-aWhile)) }).Should(BeEmpty())
 		quietSince := time.Now()
 
-		system("set", "env", "deployment/catnap-operator", "SUPERVISOR_IMAGE=catnap:next")
+		system("set", "env", "deployment/catnap-operator", "CATNAP_IMAGE=catnap:next")
 		system("rollout", "status", "deployment/catnap-operator", "--timeout="+patience.String())
 		Eventually(system).WithArguments("get", "pods", "-oname", "-lapp.kubernetes.io/component=operator").Should(WithTransform(strings.Fields, HaveLen(2)))
 		// The new leader shows that it is at work by serving a model elsewhere.

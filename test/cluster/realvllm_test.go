@@ -41,7 +41,7 @@ func askOpenAI(args ...string) string {
 }
 
 var _ = Describe("Real vLLM", Label("vllm"), Serial, func() {
-	It("gives the official client the same answer awake, from both levels of sleep, and from zero pods", func() {
+	It("gives the official client the same answer awake, from both levels of sleep and from zero pods, and is benchmarked", func() {
 		const question = "What is the capital of France?"
 		createSecret("keys", map[string]string{"smol": "sesame"})
 		m := deployReal("apiKeySecretRef: {name: keys, key: smol}").listed("sesame")
@@ -72,6 +72,19 @@ var _ = Describe("Real vLLM", Label("vllm"), Serial, func() {
 		Expect(status.ReplicaStatuses).To(ConsistOf(HaveField("EngineRestarts", BeZero())))
 		Expect(status.Serving.MeanE2E.Duration).To(BeNumerically(">", status.Serving.MeanTTFT.Duration))
 
+		By("running all three suites as a Job")
+		b := m.benchmark("b", `sleep: {iterations: 2}, phases: {iterations: 2, batchSize: 2, inputTokens: 32, outputTokens: 6},
+			serving: {requests: 4, rates: [2, inf], dataset: {random: {inputTokens: 32, outputTokens: 6}}}`)
+		run := b.ended(v1alpha1.BenchmarkComplete, realStart).Runs[0]
+		Expect(run.Sleep).To(SatisfyAll(HaveField("Level", BeEquivalentTo(2)), HaveField("SameAnswer", true), HaveField("Serving", Not(BeNil()))))
+		Expect(run.Phases.LoadModel.Latency.Mean.Duration).To(BeNumerically("<", run.Sleep.ColdStart.Duration))
+		Expect(run.Phases.Decode.Memory.MaxProcessVRAM.Value()).To(BeNumerically(">", 266e6))
+		Expect(run.Phases.Decode.Memory.MaxReserved).To(BeNil(), "PyTorch keeps no such counter on the CPU")
+		Expect(run.Serving).To(HaveEach(SatisfyAll(HaveField("InputTokens", HaveValue(BeEquivalentTo(4*32))), HaveField("OutputTokens", HaveValue(BeEquivalentTo(4*6))))))
+		Expect(kubectl("", "logs", m.pod().Name)).To(SatisfyAll(ContainSubstring("catnap_take_peaks"), ContainSubstring("Catnap's worker extension is loaded")))
+		AddReportEntry("report", plugin("report", "b"))
+
+		By("scaling to zero and back")
 		m.patch("sleep: {scaleToZeroAfter: 1s}")
 		m.atZero()
 		Expect(askOpenAI("--model", "smol", question)).To(Equal(answer))

@@ -33,6 +33,7 @@ var _ = Describe("Applying a ModelDeployment", func() {
 			{`model: ""`, "spec.model", "must be a model id or a path"},
 			{`model: --help`, "spec.model", "no leading dash"},
 			{`model: m, servedNames: [" m"]`, "spec.servedNames[0]", "no spaces around it"},
+			{`model: $(MODEL)`, "spec.servedNames", "name the model"},
 			{`model: m, servedNames: [a, a]`, "spec.servedNames[1]", "Duplicate"},
 			{`model: m, args: [--seed=1, --port=8080]`, "spec.args[1]", "--port"},
 			{`model: m, args: [--host, 0.0.0.0]`, "spec.args[0]", "--host"},

@@ -4467,6 +4467,10 @@ spec:
                 rename the adapter
               rule: '!has(self.adapters) || self.adapters.all(a, has(self.servedNames)
                 ? !(a.name in self.servedNames) : a.name != self.model)'
+            - fieldPath: .servedNames
+              message: is needed when spec.model holds a variable, which the gateway
+                cannot expand; name the model
+              rule: has(self.servedNames) || !self.model.contains('$(')
           status:
             default:
               observedGeneration: -1

@@ -35,10 +35,25 @@ rules:
   - update
   - watch
 - apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - create
+  - delete
+  - list
+  - watch
+- apiGroups:
+  - catnap.dev
+  resources:
+  - benchmarkreports
+  verbs:
+  - create
+  - get
+- apiGroups:
   - catnap.dev
   resources:
   - modelbenchmarks
-  - modeldeployments
   verbs:
   - get
   - list
@@ -46,10 +61,22 @@ rules:
 - apiGroups:
   - catnap.dev
   resources:
+  - modelbenchmarks/finalizers
+  - modelbenchmarks/status
   - modeldeployments/finalizers
   - modeldeployments/status
   verbs:
   - update
+- apiGroups:
+  - catnap.dev
+  resources:
+  - modeldeployments
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - watch
 - apiGroups:
   - discovery.k8s.io
   resources:

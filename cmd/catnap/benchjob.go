@@ -1,0 +1,39 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"catnap.dev/catnap/internal/apikey"
+	"catnap.dev/catnap/internal/bench/job"
+)
+
+func benchJobCommand(shared *shared) *cobra.Command {
+	var config job.Config
+	var spec string
+	command := &cobra.Command{
+		Use:    "job",
+		Short:  "Run a ModelBenchmark for the operator",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := json.Unmarshal([]byte(spec), &config.Plan.Spec); err != nil {
+				return fmt.Errorf("--spec: %w", err)
+			}
+			config.APIKey, config.BindAddress = apikey.Trim(os.Getenv("OPENAI_API_KEY")), shared.bindAddress
+			return job.Run(command.Context(), config, ctrl.Log.WithName("runner"))
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&spec, "spec", "", "the ModelBenchmark's spec, as JSON")
+	flags.Int32Var(&config.Plan.Seed, "seed", 0, "the seed")
+	flags.StringVar(&config.Plan.DatasetPath, "dataset-path", "", "where the dataset is mounted")
+	flags.StringVar(&config.Plan.DatasetName, "dataset-name", "", "what errors call the dataset")
+	flags.StringVar(&config.SettingsPath, "settings", "", "file with the operator's public keys")
+	flags.StringVar(&config.PodUID, "pod-uid", "", "this pod's UID, which the operator's tokens must name")
+	return command
+}

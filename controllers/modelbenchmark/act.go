@@ -1,0 +1,148 @@
+package modelbenchmark
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/controllers/writes"
+	"catnap.dev/catnap/internal/bench/lifecycle"
+	"catnap.dev/catnap/internal/control"
+)
+
+// refusedError is an object that the API server will never take, which ends the benchmark.
+type refusedError struct{ error }
+
+// act carries out a step. It returns that step, or an End if an object was refused.
+func (r *Reconciler) act(ctx context.Context, seen lifecycle.Observation, step lifecycle.Step, memory *memory) (lifecycle.Step, error) {
+	var err error
+	switch {
+	case step.End:
+	case step.Begin:
+		// A slip in the last patch should not come to light after an hour of the first.
+		for variant := 0; variant < len(seen.Benchmark.Spec.Variants) && err == nil; variant++ {
+			err = r.createCopy(ctx, seen, variant, client.DryRunAll)
+		}
+	case step.CreateJob:
+		err = r.createJob(ctx, seen)
+	default:
+		err = errors.Join(r.keepOnlyCopy(ctx, seen, step.Variant), r.assign(step.Assign, memory))
+	}
+	if refused, ok := errors.AsType[refusedError](err); ok {
+		return lifecycle.Step{End: true, Failure: refused.Error()}, nil
+	}
+	return step, err
+}
+
+func (r *Reconciler) createJob(ctx context.Context, seen lifecycle.Observation) error {
+	job, err := lifecycle.Job(seen.Benchmark, seen.Model, r.Image)
+	if err != nil {
+		return err
+	}
+	if err := r.Client.Create(ctx, job); writes.IsRefusal(err) {
+		return refusedError{fmt.Errorf("the Job was refused: %w", err)}
+	} else if err != nil {
+		return client.IgnoreAlreadyExists(err)
+	}
+	writes.Await(ctx, r.Client, job)
+	return nil
+}
+
+func (r *Reconciler) createCopy(ctx context.Context, seen lifecycle.Observation, variant int, options ...client.CreateOption) error {
+	patched, err := lifecycle.Copy(seen.Benchmark, variant, seen.Model)
+	if err == nil {
+		if err = r.Client.Create(ctx, patched, options...); !writes.IsRefusal(err) {
+			return client.IgnoreAlreadyExists(err)
+		}
+	}
+	return refusedError{fmt.Errorf("the patch of variant %s is wrong: %w", seen.Benchmark.Spec.Variants[variant].Name, err)}
+}
+
+// keepOnlyCopy leaves one variant's copy, or with nil none. A copy is deleted in the foreground,
+// so that it lasts for as long as its pod holds a GPU.
+func (r *Reconciler) keepOnlyCopy(ctx context.Context, seen lifecycle.Observation, variant *int) error {
+	exists := false
+	for i := range seen.Copies {
+		existing := &seen.Copies[i]
+		if variant != nil && existing.Name == lifecycle.CopyName(seen.Benchmark, *variant) {
+			exists = true
+		} else if existing.DeletionTimestamp.IsZero() {
+			if err := r.Client.Delete(ctx, existing.DeepCopy(), client.PropagationPolicy(metav1.DeletePropagationForeground)); client.IgnoreNotFound(err) != nil {
+				return err
+			}
+		}
+	}
+	if variant == nil || exists {
+		return nil
+	}
+	return r.createCopy(ctx, seen, *variant)
+}
+
+func (r *Reconciler) assign(assignment *control.Assignment, memory *memory) (err error) {
+	if assignment == nil {
+		return nil
+	}
+	if assignment.Token, err = r.Keyring.Identity().InstrumentToken(assignment.PodUID, time.Now()); err == nil {
+		memory.runner.Send(control.Command{Assign: assignment})
+	}
+	return err
+}
+
+// writeReport returns the report as it is stored, which is an earlier attempt's if one got through.
+func (r *Reconciler) writeReport(ctx context.Context, seen lifecycle.Observation, failure string) (*v1alpha1.BenchmarkReport, error) {
+	var runs []v1alpha1.Run
+	if state := seen.Runner.Report; state != nil {
+		runs = state.Runs
+	}
+	now := metav1.NewTime(seen.Now)
+	// Create decodes into its object, and the runs belong to the link.
+	report := lifecycle.Report(seen.Benchmark, runs, failure, now).DeepCopy()
+	err := r.Client.Create(ctx, report)
+	if apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) {
+		// Trying again would keep the model awake for good.
+		report = lifecycle.Report(seen.Benchmark, nil, "the results could not be stored: "+err.Error(), now).DeepCopy()
+		err = r.Client.Create(ctx, report)
+	}
+	if apierrors.IsAlreadyExists(err) {
+		return r.storedReport(ctx, seen.Benchmark)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("writing the report: %w", err)
+	}
+	return report, nil
+}
+
+func (r *Reconciler) storedReport(ctx context.Context, benchmark *v1alpha1.ModelBenchmark) (*v1alpha1.BenchmarkReport, error) {
+	stored := new(v1alpha1.BenchmarkReport)
+	if err := r.API.Get(ctx, client.ObjectKey{Namespace: benchmark.Namespace, Name: lifecycle.Name(benchmark)}, stored); err != nil {
+		return nil, err
+	}
+	return stored, nil
+}
+
+// cleanUp follows the report. A Job that ends by itself stays, for the sake of its log.
+func (r *Reconciler) cleanUp(ctx context.Context, seen lifecycle.Observation, memory *memory) (ctrl.Result, error) {
+	if err := r.keepOnlyCopy(ctx, seen, nil); err != nil {
+		return ctrl.Result{}, err
+	}
+	pod := seen.RunnerPod
+	switch {
+	case seen.Job == nil || seen.Job.Status.Succeeded+seen.Job.Status.Failed > 0 ||
+		pod != nil && (pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed):
+		r.forget(client.ObjectKeyFromObject(seen.Benchmark))
+		return ctrl.Result{}, nil
+	case seen.Runner.Connected:
+		memory.runner.Send(control.Command{Dismiss: true})
+	case seen.Now.Sub(seen.LastContact) > 2*recheckInterval:
+		return ctrl.Result{}, client.IgnoreNotFound(r.Client.Delete(ctx, seen.Job, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	}
+	return ctrl.Result{RequeueAfter: recheckInterval}, nil
+}

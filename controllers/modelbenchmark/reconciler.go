@@ -1,0 +1,170 @@
+// Package modelbenchmark reconciles ModelBenchmarks: it starts each one's Job, points its runner
+// at one engine after another, and writes the report.
+package modelbenchmark
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/controllers/credentials"
+	"catnap.dev/catnap/controllers/trigger"
+	"catnap.dev/catnap/controllers/writes"
+	"catnap.dev/catnap/internal/bench/job"
+	"catnap.dev/catnap/internal/bench/lifecycle"
+	"catnap.dev/catnap/internal/control"
+)
+
+// +kubebuilder:rbac:groups=catnap.dev,resources=modelbenchmarks,verbs=get;list;watch
+// +kubebuilder:rbac:groups=catnap.dev,resources=modelbenchmarks/status;modelbenchmarks/finalizers,verbs=update
+// +kubebuilder:rbac:groups=catnap.dev,resources=benchmarkreports,verbs=get;create
+// +kubebuilder:rbac:groups=catnap.dev,resources=modeldeployments,verbs=create;delete
+// +kubebuilder:rbac:groups=batch,resources=jobs,verbs=list;watch;create;delete
+
+const (
+	// statusInterval bounds the writes that progress causes.
+	statusInterval = time.Second
+	// recheckInterval renews the runner's token, and notices what has taken too long.
+	recheckInterval = 5 * time.Second
+)
+
+// Reconciler reconciles ModelBenchmarks, one at a time, so that no two take a model's turn at once.
+type Reconciler struct {
+	Client client.Client
+	// API reads past the cache.
+	API     client.Reader
+	Events  events.EventRecorder
+	Keyring *credentials.Keyring
+	// Image holds the runner.
+	Image string
+
+	trigger  trigger.Source
+	memories map[types.NamespacedName]*memory
+}
+
+// memory is what the operator keeps of one benchmark between reconciles. A new operator does without it.
+type memory struct {
+	uid           types.UID
+	runner        *control.Link[job.State]
+	lastContact   time.Time
+	statusWritten time.Time
+	// report is the stored one, once that is known to exist.
+	report *v1alpha1.BenchmarkReport
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	benchmark := new(v1alpha1.ModelBenchmark)
+	if err := r.Client.Get(ctx, request.NamespacedName, benchmark); client.IgnoreNotFound(err) != nil {
+		return ctrl.Result{}, err
+	} else if err != nil || !benchmark.DeletionTimestamp.IsZero() {
+		r.forget(request.NamespacedName) // The garbage collector ends its Job and its copies.
+		return ctrl.Result{}, nil
+	}
+	if len(r.Keyring.PublicKeys()) == 0 {
+		return ctrl.Result{RequeueAfter: statusInterval}, nil
+	}
+	memory, err := r.recall(ctx, benchmark)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	seen, err := r.observe(ctx, benchmark, memory)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	if lifecycle.Ended(benchmark) {
+		return r.cleanUp(ctx, seen, memory)
+	}
+	if memory.report != nil {
+		return ctrl.Result{}, r.conclude(ctx, benchmark, memory)
+	}
+
+	step := lifecycle.Decide(seen)
+	if step, err = r.act(ctx, seen, step, memory); err != nil {
+		return ctrl.Result{}, err
+	}
+	if !step.End {
+		return r.showProgress(ctx, benchmark, step, memory)
+	}
+	if memory.report, err = r.writeReport(ctx, seen, step.Failure); err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{}, r.conclude(ctx, benchmark, memory)
+}
+
+// recall also finds a report that an earlier operator wrote just before it stopped.
+func (r *Reconciler) recall(ctx context.Context, benchmark *v1alpha1.ModelBenchmark) (*memory, error) {
+	key := client.ObjectKeyFromObject(benchmark)
+	if known := r.memories[key]; known != nil && known.uid == benchmark.UID {
+		return known, nil
+	}
+	r.forget(key)
+	fresh := &memory{uid: benchmark.UID, lastContact: time.Now()}
+	if !lifecycle.Ended(benchmark) {
+		stored, err := r.storedReport(ctx, benchmark)
+		if client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		fresh.report = stored
+	}
+	r.memories[key] = fresh
+	return fresh, nil
+}
+
+func (r *Reconciler) forget(key types.NamespacedName) {
+	if known := r.memories[key]; known != nil && known.runner != nil {
+		known.runner.Close()
+	}
+	delete(r.memories, key)
+}
+
+func (r *Reconciler) showProgress(ctx context.Context, benchmark *v1alpha1.ModelBenchmark, step lifecycle.Step, memory *memory) (ctrl.Result, error) {
+	next := lifecycle.Ongoing(benchmark, step, metav1.Now().Rfc3339Copy())
+	if equality.Semantic.DeepEqual(benchmark.Status, next) {
+		return ctrl.Result{RequeueAfter: recheckInterval}, nil
+	}
+	if wait := statusInterval - time.Since(memory.statusWritten); wait > 0 && !step.Begin {
+		return ctrl.Result{RequeueAfter: wait}, nil
+	}
+	if err := r.writeStatus(ctx, benchmark, next, memory); err != nil {
+		return ctrl.Result{}, err
+	}
+	if step.Begin {
+		memory.lastContact = time.Now()
+		r.Events.Eventf(benchmark, nil, corev1.EventTypeNormal, "Started", "Reconcile", "Measuring the model %s", benchmark.Spec.ModelRef.Name)
+	}
+	return ctrl.Result{RequeueAfter: recheckInterval}, nil
+}
+
+func (r *Reconciler) conclude(ctx context.Context, benchmark *v1alpha1.ModelBenchmark, memory *memory) error {
+	if err := r.writeStatus(ctx, benchmark, lifecycle.Final(benchmark, memory.report), memory); err != nil {
+		return err
+	}
+	for _, c := range benchmark.Status.Conditions {
+		switch {
+		case c.Type == v1alpha1.ConditionComplete:
+			r.Events.Eventf(benchmark, nil, corev1.EventTypeNormal, c.Reason, "Reconcile", "%s", c.Message)
+		case c.Type == v1alpha1.ConditionFailed || c.Reason == v1alpha1.ReasonThresholdMissed:
+			r.Events.Eventf(benchmark, nil, corev1.EventTypeWarning, c.Reason, "Reconcile", "%s", c.Message)
+		}
+	}
+	return nil
+}
+
+func (r *Reconciler) writeStatus(ctx context.Context, benchmark *v1alpha1.ModelBenchmark, next v1alpha1.ModelBenchmarkStatus, memory *memory) error {
+	benchmark.Status = next
+	if err := r.Client.Status().Update(ctx, benchmark); err != nil {
+		return err
+	}
+	memory.statusWritten = time.Now()
+	writes.Await(ctx, r.Client, benchmark)
+	return nil
+}

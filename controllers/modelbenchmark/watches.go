@@ -1,0 +1,63 @@
+package modelbenchmark
+
+import (
+	"context"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/bench/lifecycle"
+)
+
+const indexByModel = "modelName"
+
+// SetupWithManager registers the reconciler.
+func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager) error {
+	r.memories = map[types.NamespacedName]*memory{}
+	if err := manager.GetFieldIndexer().IndexField(ctx, &v1alpha1.ModelBenchmark{}, indexByModel, func(benchmark client.Object) []string {
+		return []string{modelOfBenchmark(benchmark)}
+	}); err != nil {
+		return err
+	}
+	return ctrl.NewControllerManagedBy(manager).
+		For(&v1alpha1.ModelBenchmark{}).
+		Owns(&batchv1.Job{}).
+		Owns(&v1alpha1.ModelDeployment{}).
+		Watches(&v1alpha1.ModelDeployment{}, r.enqueueUnended(client.Object.GetName)).
+		Watches(&v1alpha1.ModelBenchmark{}, r.enqueueUnended(modelOfBenchmark)).
+		Watches(&corev1.Pod{}, r.enqueueUnended(func(pod client.Object) string { return pod.GetAnnotations()[lifecycle.AnnotationModel] })).
+		WatchesRawSource(&r.trigger).
+		WithOptions(controller.Options{
+			// However often it fails, it must come back before the runner's token runs out.
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, recheckInterval),
+		}).
+		Complete(r)
+}
+
+func modelOfBenchmark(benchmark client.Object) string {
+	return benchmark.(*v1alpha1.ModelBenchmark).Spec.ModelRef.Name
+}
+
+// enqueueUnended reconciles the waiting and running benchmarks of the model that an object concerns.
+func (r *Reconciler) enqueueUnended(modelOf func(client.Object) string) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) (requests []ctrl.Request) {
+		var benchmarks v1alpha1.ModelBenchmarkList
+		if err := r.Client.List(ctx, &benchmarks, client.InNamespace(object.GetNamespace()), client.MatchingFields{indexByModel: modelOf(object)}, client.UnsafeDisableDeepCopy); err != nil {
+			ctrl.LoggerFrom(ctx).Error(err, "Missed a change", "object", client.ObjectKeyFromObject(object))
+		}
+		for i := range benchmarks.Items {
+			if benchmark := &benchmarks.Items[i]; !lifecycle.Ended(benchmark) {
+				requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(benchmark)})
+			}
+		}
+		return requests
+	})
+}
