@@ -11,7 +11,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 )
 
-// cluster is a client within the namespace that kubectl would use.
+// cluster is a client, and the namespace that kubectl would use.
 type cluster struct {
 	client.Client
 	namespace string
@@ -37,7 +37,7 @@ func connect(flags genericclioptions.RESTClientGetter) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &cluster{client.NewNamespacedClient(c, namespace), namespace}, nil
+	return &cluster{c, namespace}, nil
 }
 
 // explain says what a cluster that lacks Catnap's kinds is missing.

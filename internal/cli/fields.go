@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
@@ -56,16 +58,38 @@ func takesNull(t reflect.Type) bool {
 	return t.Kind() == reflect.Slice || t == reflect.TypeFor[metav1.Time]()
 }
 
+// forms says what the types that are written as text look like.
+var forms = map[reflect.Type]string{
+	reflect.TypeFor[v1alpha1.Decimal]():  `a number in quotes, such as "139.014"`,
+	reflect.TypeFor[metav1.Time]():       `a time such as "2026-03-01T12:00:00Z"`,
+	reflect.TypeFor[metav1.Duration]():   `a length of time with its unit, such as "250ms"`,
+	reflect.TypeFor[resource.Quantity](): `a size such as "5272Mi"`,
+	reflect.TypeFor[int32]():             "a whole number, without quotes",
+	reflect.TypeFor[int64]():             "a whole number, without quotes",
+	reflect.TypeFor[string]():            "text; put it in quotes",
+}
+
 func checkValue(t reflect.Type, value any, path string) error {
-	if text, isText := value.(string); t == reflect.TypeFor[v1alpha1.Decimal]() && (!isText || !decimal.MatchString(text)) {
-		return fmt.Errorf(`%s is %s, but must be a number in quotes, such as "139.014"`, path, units.Clip(fmt.Sprint(value), maxQuoteBytes))
+	target := reflect.New(t).Interface()
+	err := recode(value, target)
+	if number, isDecimal := target.(*v1alpha1.Decimal); err == nil && (!isDecimal || decimal.MatchString(string(*number))) {
+		return nil
 	}
+	quote := fmt.Sprint(value)
+	if text, isText := value.(string); isText {
+		quote = strconv.Quote(text)
+	}
+	if form, known := forms[t]; known {
+		return fmt.Errorf("%s is %s, but must be %s", path, units.Clip(quote, maxQuoteBytes), form)
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+// recode decodes a generic value into target. On the way a count written as 4.0 becomes 4.
+func recode(value, target any) error {
 	encoded, err := json.Marshal(value)
-	if err == nil {
-		err = json.Unmarshal(encoded, reflect.New(t).Interface())
-	}
 	if err != nil {
-		return fmt.Errorf("%s is %s: %w", path, units.Clip(string(encoded), maxQuoteBytes), err)
+		return err
 	}
-	return nil
+	return json.Unmarshal(encoded, target)
 }

@@ -123,7 +123,7 @@ func yamlDocuments(text []byte) (documents []json.RawMessage, _ error) {
 		case errors.Is(err, io.EOF):
 			return documents, nil
 		case err != nil:
-			return nil, err
+			return nil, fmt.Errorf("it is neither JSON nor YAML: %w", err)
 		case value == nil:
 			continue
 		}

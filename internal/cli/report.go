@@ -128,12 +128,12 @@ func (c *cluster) findReport(ctx context.Context, name string) (*v1alpha1.Benchm
 
 func (c *cluster) report(ctx context.Context, name string) (*v1alpha1.BenchmarkReport, error) {
 	var r v1alpha1.BenchmarkReport
-	return &r, c.Get(ctx, client.ObjectKey{Name: name}, &r)
+	return &r, c.Get(ctx, client.ObjectKey{Namespace: c.namespace, Name: name}, &r)
 }
 
 func (c *cluster) latestReport(ctx context.Context, name string) (*v1alpha1.BenchmarkReport, error) {
 	var benchmark v1alpha1.ModelBenchmark
-	if err := c.Get(ctx, client.ObjectKey{Name: name}, &benchmark); err != nil {
+	if err := c.Get(ctx, client.ObjectKey{Namespace: c.namespace, Name: name}, &benchmark); err != nil {
 		return nil, err
 	}
 	latest := benchmark.Status.LatestReport
@@ -179,7 +179,7 @@ func (o *reportOptions) completeNames(cmd *cobra.Command, given []string, prefix
 	for _, kind := range []string{"BenchmarkReportList", "ModelBenchmarkList"} {
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
-		if c.List(ctx, &list) != nil {
+		if c.List(ctx, &list, client.InNamespace(c.namespace)) != nil {
 			continue
 		}
 		for _, item := range list.Items {

@@ -79,8 +79,5 @@ func parseReport(object json.RawMessage) (*v1alpha1.BenchmarkReport, error) {
 		return nil, err
 	}
 	var r v1alpha1.BenchmarkReport
-	if err := json.Unmarshal(object, &r); err != nil {
-		return nil, err
-	}
-	return &r, nil
+	return &r, recode(fields, &r)
 }

@@ -70,7 +70,7 @@ func differences(a, b variant, metrics []metric) []block {
 		notes = append(notes, "A difference is within the spread if it is no more than the two spreads together. Such a difference may be noise.")
 	}
 	if verdicts[noSpread] {
-		notes = append(notes, "One run gives no spread to judge by, so its differences may be noise. Set repeats to 3 or more.")
+		notes = append(notes, "One run gives no spread to judge by, nor does one start of the engine, so those differences may be noise.")
 	}
 	return []block{t, paragraph(strings.Join(notes, " "))}
 }

@@ -90,7 +90,7 @@ func (d *document) legend() paragraph {
 		notes = append(notes, absent+": not measured.")
 	}
 	if hasSpread {
-		notes = append(notes, "a ±b: the mean over the repeats, and their standard deviation (the spread).")
+		notes = append(notes, "a ±b: the mean over the repeats, and their standard deviation (the spread), where they differ.")
 	}
 	return paragraph(strings.Join(notes, " "))
 }

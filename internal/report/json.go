@@ -14,7 +14,7 @@ import (
 )
 
 func nameOf(r *v1alpha1.BenchmarkReport) string {
-	return cmp.Or(r.Name, r.Report.Benchmark, "report")
+	return cmp.Or(r.Name, r.Report.Benchmark, "unnamed")
 }
 
 // portable drops what ties a report to one cluster and namespace, so that kubectl apply takes it anywhere.

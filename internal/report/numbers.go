@@ -2,6 +2,7 @@ package report
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -87,17 +88,21 @@ func (s sample) spread() (float64, bool) {
 	return stats.SampleStdev(s), true
 }
 
-// number writes the mean, and the spread to as many decimals.
+// number writes the mean and, where the repeats differ, the spread to as many decimals or to one digit.
 func (u unit) number(s sample) string {
 	if len(s) == 0 {
 		return absent
 	}
 	text := u.format(s.mean() / u.size)
-	if spread, ok := s.spread(); ok {
-		_, fraction, _ := strings.Cut(text, ".")
-		text += " ±" + fixed(len(fraction))(spread/u.size)
+	if slices.Min(s) == slices.Max(s) {
+		return text
 	}
-	return text
+	spread, _ := s.spread()
+	_, fraction, _ := strings.Cut(text, ".")
+	if spread /= u.size; spread < math.Pow10(-len(fraction)) {
+		return text + " ±" + significant(1)(spread)
+	}
+	return text + " ±" + fixed(len(fraction))(spread)
 }
 
 // amount is number, with the unit.

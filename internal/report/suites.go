@@ -163,8 +163,13 @@ func furtherServingTables(variants []variant) []block {
 	return []block{
 		servingTable(variants, goodput, duration, inputTokens, outputTokens),
 		servingTable(variants, lateness.mean(), lateness.p99(), lateness.max()),
+		latenessNote(variants),
 		failureTable(variants),
 	}
+}
+
+func latenessNote(variants []variant) paragraph {
+	return paragraph(noteIf(len(variants) > 0, "Lateness is how far the load generator itself fell behind its schedule."))
 }
 
 // failureTable adds up the repeats.

@@ -57,6 +57,10 @@ func (v variant) sample(m metric) sample {
 	for _, r := range v.runs {
 		s = append(s, r.sample(m)...)
 	}
+	// Repeats on one engine all quote its one start, which is one measurement with no spread.
+	if m.key == coldStart.key || strings.HasPrefix(m.name, loadModel.name) {
+		return slices.Compact(s)
+	}
 	return s
 }
 
