@@ -184,6 +184,7 @@ func (c *Cluster) startNode(ctx context.Context) error {
 		TLS:       c.credentials.nodeTLS(),
 		GPUs:      c.options.GPUs,
 		GPUDir:    c.GPUDir,
+		ClaimGPUs: c.options.claimGPUs(),
 		Env:       c.options.containerEnv(),
 		VolumeDir: filepath.Join(c.scratch, "pods"),
 		Logs:      c.podLogs(),

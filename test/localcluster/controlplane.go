@@ -83,6 +83,8 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		// The node is ready from its first moment, and need not wait for a taint to be lifted.
 		"--disable-admission-plugins=TaintNodesByCondition",
 		"--allow-privileged",
+		c.options.featureGates(),
+		fmt.Sprintf("--runtime-config=resource.k8s.io/v1=%t", !c.options.WithoutDRA),
 		"--audit-policy-file="+auditPolicyFile,
 		"--audit-log-path="+c.auditLog(),
 	); err != nil {
@@ -98,6 +100,7 @@ func (c *Cluster) startControllers(context.Context) error {
 		"--kubeconfig=" + c.Kubeconfig,
 		"--leader-elect=false",
 		"--secure-port=0",
+		c.options.featureGates(),
 		"--kube-api-qps=1000",
 		"--kube-api-burst=2000",
 	}

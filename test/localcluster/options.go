@@ -14,6 +14,7 @@ import (
 const (
 	defaultKustomization = "config/default"
 	defaultGPUs          = 32
+	claimGPUs            = 32
 	installScript        = "hack/kubernetes/install.sh"
 )
 
@@ -27,6 +28,8 @@ type Options struct {
 	Kustomization string
 	// GPUs is the node's number of simulated GPUs. The default is 32.
 	GPUs int
+	// WithoutDRA turns off the resource.k8s.io API. With it, the node has 32 more GPUs for ResourceClaims.
+	WithoutDRA bool
 }
 
 // FindRoot returns the checkout that holds dir.
@@ -76,6 +79,17 @@ func (o Options) complete() (Options, error) {
 		}
 	}
 	return o, nil
+}
+
+func (o Options) claimGPUs() int {
+	if o.WithoutDRA {
+		return 0
+	}
+	return claimGPUs
+}
+
+func (o Options) featureGates() string {
+	return fmt.Sprintf("--feature-gates=DynamicResourceAllocation=%t", !o.WithoutDRA)
 }
 
 func (o Options) program(name string) string {

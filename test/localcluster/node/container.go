@@ -78,14 +78,14 @@ func newInitContainer(p *pod, spec *corev1.Container) *container {
 
 // run returns when the container has ended for good. The end of ctx stops it gracefully.
 func (c *container) run(ctx context.Context) {
-	var gpus []string
+	var gpus, allotted []string
 	if !c.retry(ctx, "ContainerCreating", func() (err error) {
-		gpus, err = c.pod.node.gpus.allot(c.spec)
+		gpus, allotted, err = c.pod.node.acquireGPUs(ctx, c.pod.manifest, c.spec)
 		return err
 	}) {
 		return
 	}
-	defer c.pod.node.gpus.release(gpus)
+	defer c.pod.node.gpus.release(allotted)
 
 	backOff := initialBackOff
 	for {

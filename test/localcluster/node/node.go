@@ -43,6 +43,8 @@ type Config struct {
 	// GPUs is the number of simulated GPUs, and GPUDir the folder that holds them.
 	GPUs   int
 	GPUDir string
+	// ClaimGPUs is the number of further GPUs, which ResourceClaims can have.
+	ClaimGPUs int
 	// Env is what every container starts with, in place of an image's environment.
 	Env map[string]string
 	// VolumeDir holds the pods' volumes. It must be short, since they hold Unix sockets.
@@ -59,6 +61,8 @@ type Node struct {
 	client  kubernetes.Interface
 	objects objects
 	gpus    *gpuPool
+	// claimGPUs maps the names of DRA devices to UUIDs.
+	claimGPUs map[string]string
 	// runs numbers the starts of all containers, which orders their logs.
 	runs atomic.Int64
 
@@ -121,6 +125,9 @@ func (n *Node) start(ctx, life context.Context) error {
 		return err
 	}
 	if err := n.register(ctx, port); err != nil {
+		return err
+	}
+	if err := n.publishDevices(ctx); err != nil {
 		return err
 	}
 	n.tasks.Go(func() { n.sendHeartbeats(life) })

@@ -31,7 +31,8 @@ func (n *Node) allocatable() corev1.ResourceList {
 func (n *Node) register(ctx context.Context, logPort int32) error {
 	_, err := n.client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: Name,
+			Name:        Name,
+			Annotations: map[string]string{GPUDirAnnotation: n.config.GPUDir},
 			Labels: map[string]string{
 				corev1.LabelHostname:   Name,
 				corev1.LabelOSStable:   runtime.GOOS,

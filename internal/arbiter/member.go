@@ -1,0 +1,136 @@
+// Package arbiter decides whose turn it is on a node's shared GPUs. It has no I/O and no clock:
+// a decision is a function of what the members last said, and of the time.
+//
+// Every move of GPU memory takes a turn, which locks all of a member's GPUs at once. Nobody
+// holds one GPU while waiting for another, so there is no deadlock.
+package arbiter
+
+import "time"
+
+// Pool holds the terms on which a pool's members share.
+type Pool struct {
+	// Key is unique in the cluster. A member evicts only those with the same.
+	Key                                 string
+	MinAwakeTime, MaxWait, DrainTimeout time.Duration
+	Headroom                            int64
+}
+
+// Standing is what a member's model says of it.
+type Standing struct {
+	Priority int32
+	// Pinned members are never evicted.
+	Pinned bool
+	// Spared members are evicted only if nothing else would do.
+	Spared bool
+	// SleepLevel is 0 for a member that cannot sleep, which is evicted by stopping its engine.
+	SleepLevel int
+}
+
+// Contact says whether a member's word is current.
+type Contact int
+
+// The kinds of contact.
+const (
+	Connected Contact = iota
+	// Unheard members may hold a turn from an earlier leader, so nothing moves on their node.
+	Unheard
+	// Lost members keep their memory and their turn, and get no orders.
+	Lost
+)
+
+// State is what a member's engine holds.
+type State int
+
+// The states.
+const (
+	// Empty members have no engine, or one that is still starting.
+	Empty State = iota
+	Awake
+	Draining
+	Asleep
+)
+
+// Move is what a turn is for.
+type Move string
+
+// The moves.
+const (
+	Start Move = "Start"
+	Wake  Move = "Wake"
+	Sleep Move = "Sleep"
+	Stop  Move = "Stop"
+)
+
+// Turn is a member's request to move.
+type Turn struct {
+	// ID is never used again, by any member.
+	ID      string
+	Move    Move
+	Since   time.Time
+	Granted bool
+}
+
+// GPU is one member's reading of one GPU, in bytes.
+type GPU struct {
+	UUID, Name string
+	// Total is 0 where memory cannot be measured.
+	Total, Used, Free int64
+	// Held is the member's own use. Awake is the most that its engine has held, or with no
+	// engine what a start may take. Asleep is 0 until it has slept.
+	Held, Awake, Asleep int64
+}
+
+// Member is one pod.
+type Member struct {
+	ID string
+	// Model names it to users.
+	Model string
+	// Claim is its ResourceClaim, if it has one.
+	Claim string
+	Pool  Pool
+	// Standing is nil until it is known, and such a member is left alone.
+	Standing *Standing
+	Contact  Contact
+	// Leaving means that its pod is terminating.
+	Leaving bool
+
+	State State
+	Since time.Time
+	// Requests are running or held.
+	Requests int
+	LastUsed time.Time
+	Turn     *Turn
+	// EvictedFor is the turn that it is making, or last made, room for.
+	EvictedFor string
+	// Stopping means that this eviction ends its engine.
+	Stopping bool
+	Verdict  Verdict
+
+	// GPUs is empty without NVML.
+	GPUs []GPU
+	// ReadAt is by the node's clock, which all members share.
+	ReadAt time.Time
+}
+
+// Waits reports whether the member is asking to start or wake.
+func (m *Member) Waits() bool { return m.asks(Start) || m.asks(Wake) }
+
+func (m *Member) asks(move Move) bool {
+	return m.Contact == Connected && m.Turn != nil && !m.Turn.Granted && m.Turn.Move == move
+}
+
+func (m *Member) holdsTurn() bool { return m.Turn != nil && m.Turn.Granted }
+
+func (m *Member) isUp() bool { return m.State == Awake || m.State == Draining }
+
+func (m *Member) isPinned() bool { return m.Standing != nil && m.Standing.Pinned && !m.Leaving }
+
+func (m *Member) priority() int32 {
+	if m.Standing == nil {
+		return 0
+	}
+	return m.Standing.Priority
+}
+
+// isEnding reports whether the member will give up all of its memory with no further order.
+func (m *Member) isEnding() bool { return m.Leaving || m.Stopping || m.asks(Stop) }

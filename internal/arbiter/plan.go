@@ -1,0 +1,56 @@
+package arbiter
+
+import "time"
+
+// Plan is what to tell a node's members. The same orders come again until reports show their effect.
+type Plan struct {
+	Orders []Order
+	// RecheckAfter is when the plan may change with no new report; 0 is never.
+	RecheckAfter time.Duration
+}
+
+// OrderKind says what a member is told.
+type OrderKind int
+
+// The kinds of order.
+const (
+	// Grant gives a member the turn that it asked for.
+	Grant OrderKind = iota
+	// Evict has a member drain, and then ask for a turn to sleep or stop.
+	Evict
+	// Reprieve calls off an eviction.
+	Reprieve
+	// ReportIdle has a busy member report the moment that it is idle.
+	ReportIdle
+	// Dismiss ends a wait, and fails the requests that were held for it.
+	Dismiss
+	// Judge replaces a member's verdict.
+	Judge
+)
+
+// Order is one message to one member.
+type Order struct {
+	To   string
+	Kind OrderKind
+	// Turn is the one that is granted or dismissed, or that an eviction makes room for.
+	Turn string
+	// Swap marks a Grant for which someone was evicted.
+	Swap bool
+
+	// For is the model that an eviction makes room for.
+	For string
+	// SleepLevel is 0 for an eviction that stops the engine.
+	SleepLevel int
+	// IfIdle has the member ignore an eviction if it has a request running.
+	IfIdle bool
+
+	// Verdict is that of a Judge, and holds the message of a Dismiss.
+	Verdict Verdict
+}
+
+// Verdict says why a member cannot have its GPUs. The zero value finds nothing in the way.
+type Verdict struct {
+	// Final means that waiting will not help, so requests fail at once.
+	Final   bool
+	Message string
+}
