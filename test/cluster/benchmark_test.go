@@ -31,7 +31,7 @@ var _ = Describe("A benchmark", func() {
 			b.FirstTokenDelay, b.TokenDelay = engine.Delay(firstToken), engine.Delay(perToken)
 		}).apply().atZero()
 		b := m.benchmark("b", `sleep: {iterations: 3}, phases: {iterations: 4, inputTokens: 32, outputTokens: 8},
-			serving: {requests: 6, rates: ["2.5", inf], dataset: {random: {inputTokens: 32, outputTokens: 8}}, goodput: {ttft: 1m}},
+			serving: {requests: 4, rates: ["0.5", inf], burstiness: inf, dataset: {random: {inputTokens: 32, outputTokens: 8}}, goodput: {ttft: 1m}},
 			thresholds: {minFreedPercent: 70, maxFailedPercent: 0, maxWake: 1m}`)
 		Eventually(b.status).Should(HaveField("Progress", MatchRegexp(`\d+ of \d+`)))
 		report := b.ended(v1alpha1.BenchmarkComplete)
@@ -51,13 +51,13 @@ var _ = Describe("A benchmark", func() {
 		Expect(run.Phases.Decode.Memory).To(SatisfyAll(HaveField("MaxRAM", Not(BeNil())), HaveField("MaxReserved", BeNil())))
 		Expect(run.Phases.Prefill.Latency.Min.Duration).To(BeNumerically(">=", firstToken))
 		Expect(run.Phases.PerToken.Latency.Count).To(BeEquivalentTo(4 * 7))
-		Expect(run.Serving).To(HaveExactElements(HaveField("Rate", "2.5"), HaveField("Rate", "inf")))
+		Expect(run.Serving).To(HaveExactElements(HaveField("Rate", "0.5"), HaveField("Rate", "inf")))
 		for _, result := range run.Serving {
-			Expect(result).To(SatisfyAll(HaveField("Completed", BeEquivalentTo(6)), HaveField("OutputTokens", PointTo(BeEquivalentTo(6*8)))))
+			Expect(result).To(SatisfyAll(HaveField("Completed", BeEquivalentTo(4)), HaveField("OutputTokens", PointTo(BeEquivalentTo(4*8)))))
 			Expect(result.E2E.Min.Duration).To(BeNumerically(">=", firstToken+7*perToken))
 		}
 
-		By("sleeping only when the suite said so")
+		By("sleeping only when the suite said so, though its requests were further apart than sleep.after")
 		var sleeps int
 		for _, sleep := range m.did(engine.KindSleepBegin)() {
 			if sleep.Time.After(report.StartTime.Time) && sleep.Time.Before(m.lastRequestEnd()) && sleep.PID == m.did(engine.KindReady)()[1].PID {
@@ -85,7 +85,7 @@ var _ = Describe("A benchmark", func() {
 	})
 
 	It("takes its turn, feeds on no earlier run's prompts, and records other traffic", Label("scenario-34"), func() {
-		m := deploy("m", "sleep: {after: 1s}").holdEveryRequestAt(engine.PointFirstToken)
+		m := deploy("m", "").holdEveryRequestAt(engine.PointFirstToken)
 		first := m.benchmark("first", "seed: 7, "+smallServing)
 		Eventually(first.status).Should(HaveField("Progress", ContainSubstring("warm")))
 		Eventually(m.did(engine.KindRequest)).Should(ContainElement(HaveField("Path", "/v1/completions")))
