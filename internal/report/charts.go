@@ -39,7 +39,7 @@ func sleepCharts(variants []variant) charts {
 	}
 	return drawable(variants,
 		chart{title: "GPU memory", metrics: []metric{memoryAwake.called("awake"), memorySleeping.called("asleep"), memoryFreed.called("freed")}},
-		chart{title: "From sleep, and from cold", metrics: []metric{
+		chart{title: "Wake and cold start", metrics: []metric{
 			meanWake.in(seconds).called("wake call"), meanFirstToken.in(seconds).called("first token"), coldStart.called("cold start"),
 		}},
 		chart{title: "Wake call", axis: "cycle", joined: true, metrics: wakes},

@@ -30,11 +30,9 @@ func comparisonLayout(a, b *v1alpha1.BenchmarkReport) *document {
 	doc.section(2, "Summary", summary)
 
 	pairs, unpaired := pairUp(variantsA, variantsB)
-	if unlike := unlikeTable(&a.Report, &b.Report, pairs); empty(unlike) {
-		doc.add(paragraph("The specs and the environments are the same."))
-	} else {
-		doc.section(2, "What differs besides the figures", unlike)
-	}
+	unlike := unlikeTable(&a.Report, &b.Report, pairs)
+	doc.add(paragraph(noteIf(empty(unlike) && len(pairs) > 0, "The specs and the environments are the same.")))
+	doc.section(2, "What differs besides the figures", unlike)
 	doc.section(2, "Not compared", unpaired)
 	doc.section(2, "Missed thresholds", append(prefixed("A: ", a.Report.MissedThresholds), prefixed("B: ", b.Report.MissedThresholds)...))
 	doc.section(2, "Warnings", append(warnings(&a.Report, "A: "), warnings(&b.Report, "B: ")...))

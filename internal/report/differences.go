@@ -7,7 +7,7 @@ import (
 
 // keyMetrics are those whose differences are worth judging.
 func keyMetrics(rates []string) []metric {
-	metrics := []metric{memorySleeping, memoryFreed, meanWake, meanFirstToken, coldStart, loadTime, meanPrefill, decodeThroughput}
+	metrics := []metric{memorySleeping, memoryFreed, meanWake, meanFirstToken, coldStart, loadTime, meanPrefill, meanPerToken, decodeThroughput}
 	for _, rate := range rates {
 		metrics = append(metrics, atRate(rate, outputThroughput, goodput, ttft.median(), ttft.p99(), tpot.median(), e2e.p99(), failed)...)
 	}

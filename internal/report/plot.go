@@ -37,6 +37,8 @@ type series struct {
 	// Line is an SVG path, which breaks at an absent figure.
 	Line  string
 	Marks []mark
+	// Gaps are where a bar is absent, which would otherwise look like 0.
+	Gaps []label
 }
 
 // mark is a bar if it has a width, and else a dot. High and Low are the ends of its spread.
@@ -67,8 +69,11 @@ func (c chart) plot() plot {
 		s, pen := series{Name: v.label, Colour: n % seriesColours}, "M"
 		for i, m := range c.metrics {
 			values := v.sample(m)
+			left := centre(i) + barWidth*(float64(n)-float64(len(c.variants))/2)
 			if len(values) == 0 {
-				pen = "M"
+				if pen = "M"; !c.joined {
+					s.Gaps = append(s.Gaps, label{tenths(left + barWidth/2), absent})
+				}
 				continue
 			}
 			mean := values.mean() / u.size
@@ -80,7 +85,6 @@ func (c chart) plot() plot {
 			if c.joined {
 				s.Line, pen = s.Line+fmt.Sprint(pen, point.X, ",", point.Y), "L"
 			} else {
-				left := centre(i) + barWidth*(float64(n)-float64(len(c.variants))/2)
 				point.X, point.Left, point.Width = tenths(left+barWidth/2), tenths(left+0.5), tenths(barWidth-1)
 				point.Height = tenths(plotBottom - point.Y)
 				if len(c.variants)*len(c.metrics) <= maxValueLabels {
