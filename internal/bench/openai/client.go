@@ -46,7 +46,7 @@ func NewClient(baseURL, model, key string) *Client {
 			// This speaks HTTP/1.1 only, so no stream waits behind another.
 			Transport: &http.Transport{
 				Proxy:               http.ProxyFromEnvironment,
-				DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+				DialContext:         dial,
 				TLSHandshakeTimeout: connectTimeout,
 				IdleConnTimeout:     vllm.IdleTimeout,
 				MaxIdleConnsPerHost: MaxConnections,
@@ -55,6 +55,14 @@ func NewClient(baseURL, model, key string) *Client {
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}
+}
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return quiet(conn.(*net.TCPConn))
 }
 
 // Close ends the connections that are kept for reuse.

@@ -111,6 +111,8 @@ type assembly struct {
 	Completion
 	request      Request
 	finishReason string
+	// plain is the latest chunk that held a choice and nothing else of note.
+	plain template
 }
 
 type chunk struct {
@@ -135,6 +137,10 @@ func (a *assembly) add(data []byte, at time.Duration) error {
 	if len(a.Chunks) > a.request.MaxTokens+spareChunks {
 		return errMalformed
 	}
+	if a.plain.matches(data) {
+		a.Chunks = append(a.Chunks, at)
+		return nil
+	}
 	var next chunk
 	if json.Unmarshal(data, &next) != nil {
 		return errMalformed
@@ -152,6 +158,9 @@ func (a *assembly) add(data []byte, at time.Duration) error {
 	a.Chunks = append(a.Chunks, at)
 	if choice.FinishReason != "" {
 		a.finishReason = choice.FinishReason
+	}
+	if !a.request.KeepAnswer && next.Usage == nil && choice.FinishReason == "" {
+		a.plain.learn(data)
 	}
 	if a.request.KeepAnswer && len(a.Chunks) <= a.request.MaxTokens {
 		a.Answer.Text += choice.Text

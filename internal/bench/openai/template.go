@@ -1,0 +1,56 @@
+package openai
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+var textKey = []byte(`"text":`)
+
+// template recognises chunks that differ from a decoded one only in their text. Nearly all of a
+// stream's do, and decoding each would be most of the cost of a token.
+type template struct {
+	// before and after enclose the text's JSON string.
+	before, after []byte
+}
+
+// learn takes valid JSON.
+func (t *template) learn(chunk []byte) {
+	*t = template{before: t.before[:0], after: t.after[:0]}
+	// A quote that follows a brace or a comma cannot be escaped. Nor can it end a string, as
+	// a bare word would follow. So it opens the key.
+	key := bytes.Index(chunk, textKey)
+	if key < 1 || !bytes.ContainsAny(chunk[key-1:key], "{, ") {
+		return
+	}
+	value := bytes.TrimLeft(chunk[key+len(textKey):], " ")
+	if length := stringLength(value); length > 0 {
+		t.before, t.after = append(t.before, chunk[:len(chunk)-len(value)]...), append(t.after, value[length:]...)
+	}
+}
+
+func (t *template) matches(chunk []byte) bool {
+	rest, opens := bytes.CutPrefix(chunk, t.before)
+	text, closes := bytes.CutSuffix(rest, t.after)
+	return len(t.before) > 0 && opens && closes && len(text) > 0 && stringLength(text) == len(text)
+}
+
+// stringLength is that of the JSON string at the start of text, with its quotes, or 0 if there is none.
+func stringLength(text []byte) int {
+	if len(text) == 0 || text[0] != '"' {
+		return 0
+	}
+	escapes := false
+	for i := 1; i < len(text) && text[i] >= ' '; i++ {
+		switch text[i] {
+		case '\\':
+			i, escapes = i+1, true
+		case '"':
+			if escapes && !json.Valid(text[:i+1]) {
+				return 0
+			}
+			return i + 1
+		}
+	}
+	return 0
+}
