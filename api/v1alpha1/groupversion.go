@@ -17,6 +17,7 @@ var GroupVersion = schema.GroupVersion{Group: "catnap.dev", Version: "v1alpha1"}
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&ModelDeployment{}, &ModelDeploymentList{},
+		&GPUPool{}, &GPUPoolList{},
 		&ModelBenchmark{}, &ModelBenchmarkList{},
 		&BenchmarkReport{}, &BenchmarkReportList{},
 	)

@@ -71,6 +71,7 @@ type ModelDeploymentSpec struct {
 
 	// gpus is the number of nvidia.com/gpu that each pod requests; 0 requests none.
 	// Default: 1, unless the template's vllm container has a GPU resource or a claim.
+	// In a pool with claims, the claim supplies the GPUs instead.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=64
@@ -114,6 +115,10 @@ type ModelDeploymentSpec struct {
 	// autoscaling adds pods when no sleeper is left to wake. Use it or an HPA, not both.
 	// +optional
 	Autoscaling *AutoscalingSpec `json:"autoscaling,omitempty"`
+
+	// pool has the model take turns on a GPU with the other members of a GPUPool.
+	// +optional
+	Pool *PoolMembership `json:"pool,omitempty"`
 
 	// template is a pod template that Catnap builds on. The engine's container is named vllm,
 	// and is added if absent.

@@ -72,6 +72,7 @@ func runCommand() *cobra.Command {
 	flags.StringArrayVar(&config.Launch.Names, "served-name", nil, "a name that the model is served under")
 	flags.StringArrayVar(&adapters, "adapter", nil, "a LoRA adapter, as NAME=PATH")
 	flags.BoolVar(&config.Launch.SleepMode, "sleep-mode", true, "run the engine with sleep mode on")
+	flags.BoolVar(&config.Pooled, "pooled", false, "ask the operator for a turn before taking or freeing GPU memory")
 	flags.Int64Var(&config.MemoryLimit, "memory-limit", 0, "the container's memory limit in bytes; 0 is unknown")
 	flags.StringVar(&config.BindAddress, "bind-address", os.Getenv("CATNAP_BIND_ADDRESS"), "address to listen on; default: $CATNAP_BIND_ADDRESS, or all")
 	flags.DurationVar(&config.ShutdownDelay, "shutdown-delay", 3*time.Second, "time after SIGTERM in which new requests are still taken")

@@ -24,6 +24,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/controllers/credentials"
 	"catnap.dev/catnap/controllers/gateways"
+	"catnap.dev/catnap/controllers/gpupool"
 	"catnap.dev/catnap/controllers/modelbenchmark"
 	"catnap.dev/catnap/controllers/modeldeployment"
 	"catnap.dev/catnap/internal/control"
@@ -86,6 +87,8 @@ func runOperator(ctx context.Context, flags operatorFlags) error {
 		Client: manager.GetClient(), Namespace: flags.namespace, Keyring: models.Keyring,
 		DemandChanged: models.Enqueue, Changed: models.EnqueueAll,
 	}
+	models.Referee = &gpupool.Referee{Client: manager.GetClient(), Keyring: models.Keyring}
+	pools := &gpupool.Reconciler{Client: manager.GetClient(), Referee: models.Referee}
 	keys := &credentials.Reconciler{Client: manager.GetClient(), Secrets: reader, Namespace: flags.namespace, Keyring: models.Keyring}
 	benchmarks := &modelbenchmark.Reconciler{
 		Client: manager.GetClient(), API: manager.GetAPIReader(), Events: models.Events, Keyring: models.Keyring, Image: flags.renderer.SupervisorImage,
@@ -94,6 +97,7 @@ func runOperator(ctx context.Context, flags operatorFlags) error {
 		secrets.IndexUsers(ctx, manager.GetFieldIndexer()),
 		keys.SetupWithManager(manager),
 		models.Gateways.SetupWithManager(manager),
+		pools.SetupWithManager(ctx, manager),
 		models.SetupWithManager(ctx, manager),
 		benchmarks.SetupWithManager(ctx, manager),
 		manager.AddHealthzCheck("ping", healthz.Ping),

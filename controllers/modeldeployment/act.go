@@ -31,7 +31,7 @@ func (r *Reconciler) act(ctx context.Context, model *v1alpha1.ModelDeployment, s
 		r.applyService(ctx, model),
 		r.applyGatewaySlice(ctx, model, seen, plan),
 		r.applyTraffic(ctx, seen, plan),
-		r.applyDeployments(ctx, model, seen, plan, settingsErr == nil && seen.KeyProblem == ""),
+		r.applyDeployments(ctx, model, seen, plan, settingsErr == nil && seen.KeyProblem == "" && seen.PoolProblem == nil),
 	)
 }
 
@@ -118,14 +118,7 @@ func (r *Reconciler) applyDeployments(ctx context.Context, model *v1alpha1.Model
 		if live == nil && !mayCreate || live != nil && !replica.Update && workload.IsParked(live) == replica.Parked && *live.Spec.Replicas <= 1 {
 			continue
 		}
-		desired := workload.Deployment(model, index, r.templateFor(model, seen), replica.Parked)
-		err := ensure(ctx, r, model, desired, func(live *appsv1.Deployment) {
-			live.Spec.Replicas = desired.Spec.Replicas
-			if replica.Update {
-				live.Spec.Template = desired.Spec.Template
-			}
-		})
-		errs = append(errs, err)
+		errs = append(errs, r.applyDeployment(ctx, model, seen, index, replica))
 	}
 	for index, live := range seen.Deployments {
 		if _, kept := plan.Replicas[index]; !kept {
@@ -135,11 +128,29 @@ func (r *Reconciler) applyDeployments(ctx context.Context, model *v1alpha1.Model
 	return errors.Join(errs...)
 }
 
+func (r *Reconciler) applyDeployment(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, index int, replica policy.ReplicaPlan) (err error) {
+	template := r.templateFor(model, seen)
+	if len(seen.Claims) > 0 {
+		r.placing.Lock()
+		defer r.placing.Unlock()
+		if template, err = r.place(ctx, model, seen, seen.Deployments[index], template); err != nil {
+			return err
+		}
+	}
+	desired := workload.Deployment(model, index, template, replica.Parked)
+	return ensure(ctx, r, model, desired, func(live *appsv1.Deployment) {
+		live.Spec.Replicas = desired.Spec.Replicas
+		if replica.Update {
+			live.Spec.Template = desired.Spec.Template
+		}
+	})
+}
+
 // templateFor copies a sibling where it can, so that replicas match across operator upgrades.
 func (r *Reconciler) templateFor(model *v1alpha1.ModelDeployment, seen *observation) corev1.PodTemplateSpec {
 	for _, index := range slices.Sorted(maps.Keys(seen.Deployments)) {
-		if template := &seen.Deployments[index].Spec.Template; workload.RevisionOf(template) == seen.Revision {
-			return *template
+		if sibling := seen.Deployments[index]; seen.IsCurrent(sibling) {
+			return sibling.Spec.Template
 		}
 	}
 	return r.Renderer.PodTemplate(model)

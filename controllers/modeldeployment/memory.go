@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/policy"
 )
@@ -30,9 +31,16 @@ type link struct {
 	departed bool
 }
 
+// release leaves open the link to a pool's pod, which is the referee's.
+func (l *link) release() {
+	if l.pod.Labels[v1alpha1.LabelPool] == "" {
+		l.Close()
+	}
+}
+
 func (m *memory) closeLinks() {
 	for _, link := range m.links {
-		link.Close()
+		link.release()
 	}
 }
 

@@ -51,8 +51,14 @@ func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeploymen
 	if err := r.Client.List(ctx, &pods, ours...); err != nil {
 		return nil, err
 	}
-	seen.Pods = r.linkPods(ctx, client.ObjectKeyFromObject(model), pods.Items, memory)
+	if err := r.linkPods(ctx, client.ObjectKeyFromObject(model), pods.Items, memory); err != nil {
+		return nil, err
+	}
+	seen.Pods = withLinks(pods.Items, memory)
 	seen.Now = time.Now()
+	if err := r.observePool(ctx, model, seen); err != nil {
+		return nil, err
+	}
 
 	rivals, err := r.rivals(ctx, model)
 	if err != nil {
@@ -70,36 +76,54 @@ func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeploymen
 	return seen, r.observeSecrets(ctx, model, seen)
 }
 
-// linkPods keeps a link to each running pod, and returns the pods with what their links know.
-func (r *Reconciler) linkPods(ctx context.Context, model client.ObjectKey, pods []corev1.Pod, memory *memory) []status.Pod {
+// linkPods keeps a link to each running pod.
+func (r *Reconciler) linkPods(ctx context.Context, model client.ObjectKey, pods []corev1.Pod, memory *memory) error {
 	for _, link := range memory.links {
 		link.departed = true
 	}
-	var seen []status.Pod
 	for i := range pods {
 		pod := &pods[i]
-		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-			continue
-		}
 		if !workload.IsDialable(pod) {
-			seen = append(seen, status.Pod{Pod: pod})
 			continue
 		}
 		peer := control.PeerAt(string(pod.UID), pod.Status.PodIP)
 		known := memory.links[pod.UID]
 		if known == nil || known.Peer() != peer || known.Closed() {
 			if known != nil {
-				known.Close()
+				known.release()
 			}
-			changed := func(_, _ control.View[control.Report]) { r.Enqueue(model) }
-			known = &link{Link: control.Dial(context.WithoutCancel(ctx), peer, r.Keyring.Identity, changed)}
+			dialled, err := r.dial(ctx, pod, peer, func() { r.Enqueue(model) })
+			if err != nil {
+				return err
+			}
+			if dialled == nil {
+				continue // It has gone since it was listed.
+			}
+			known = &link{Link: dialled}
 			memory.links[pod.UID] = known
 		}
 		known.pod, known.departed = pod, false
 	}
+	return nil
+}
+
+func (r *Reconciler) dial(ctx context.Context, pod *corev1.Pod, peer control.Peer, changed func()) (*control.Link[control.Report], error) {
+	if pod.Labels[v1alpha1.LabelPool] != "" {
+		return r.Referee.Follow(ctx, pod.Spec.NodeName, pod.UID, changed)
+	}
+	return control.Dial(context.WithoutCancel(ctx), peer, r.Keyring.Identity, func(_, _ control.View[control.Report]) { changed() }), nil
+}
+
+// withLinks returns the pods with what their links know.
+func withLinks(pods []corev1.Pod, memory *memory) (seen []status.Pod) {
+	for i := range pods {
+		if pod := &pods[i]; pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && !workload.IsDialable(pod) {
+			seen = append(seen, status.Pod{Pod: pod})
+		}
+	}
 	for uid, link := range memory.links {
 		if link.departed {
-			link.Close()
+			link.release()
 		}
 		// A pod that has lost its address for now is listed already.
 		if !slices.ContainsFunc(seen, func(p status.Pod) bool { return p.UID == uid }) {

@@ -1,6 +1,7 @@
 package modeldeployment
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -33,7 +34,7 @@ func (r *Reconciler) publish(ctx context.Context, model *v1alpha1.ModelDeploymen
 	memory.statusWritten = time.Now()
 	memory.dropDeparted()
 	for _, event := range happenings {
-		r.Events.Eventf(model, nil, event.Type, event.Reason, "Reconcile", "%s", event.Message)
+		r.Events.Eventf(model, nil, event.Type, event.Reason, cmp.Or(event.Action, "Reconcile"), "%s", event.Message)
 	}
 	writes.Await(ctx, r.Client, model)
 	return 0, nil

@@ -5,6 +5,7 @@ package modeldeployment
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/controllers/credentials"
 	"catnap.dev/catnap/controllers/gateways"
+	"catnap.dev/catnap/controllers/gpupool"
 	"catnap.dev/catnap/controllers/trigger"
 	"catnap.dev/catnap/internal/policy"
 	"catnap.dev/catnap/internal/secrets"
@@ -41,6 +43,7 @@ type Reconciler struct {
 	Secrets  *secrets.Reader
 	Keyring  *credentials.Keyring
 	Gateways *gateways.Fleet
+	Referee  *gpupool.Referee
 	Renderer workload.Renderer
 	// GatewayURL is where users reach the gateway.
 	GatewayURL string
@@ -48,6 +51,8 @@ type Reconciler struct {
 	trigger  trigger.Source
 	memories memories
 	ports    portAllocator
+	// placing lets each choice of a claim see the one before it.
+	placing sync.Mutex
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -75,6 +80,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	history, happenings := status.Account(model, seen.Pods)
 	plan := policy.Decide(r.situation(model, seen, history, memory), seen.Now)
 	memory.demand = plan.Demand
+	r.adviseReferee(model, seen, history.WakeFailures, plan)
 	actErr := r.act(ctx, model, seen, plan)
 
 	next := status.Summarize(model, history, &seen.Observation, plan, refusal(actErr))

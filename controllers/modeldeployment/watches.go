@@ -66,6 +66,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 		Owns(&discoveryv1.EndpointSlice{}).
 		Watches(&corev1.Pod{}, enqueue(r.modelOfPod)).
 		Watches(&v1alpha1.ModelDeployment{}, enqueue(r.rivals), builder.WithPredicates(namesChanged)).
+		Watches(&v1alpha1.GPUPool{}, enqueue(r.membersOfPool), builder.WithPredicates(poolChanged)).
 		WatchesMetadata(&corev1.Secret{}, enqueue(func(ctx context.Context, secret client.Object) ([]v1alpha1.ModelDeployment, error) {
 			return secrets.Users(ctx, r.Client, secret)
 		})).

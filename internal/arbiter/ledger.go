@@ -17,22 +17,20 @@ type Ledger struct {
 }
 
 // Put records a member.
-func (l *Ledger) Put(node string, m Member) {
+func (l *Ledger) Put(node string, member Member) {
 	if l.nodes == nil {
 		l.nodes = map[string][]*Member{}
 	}
-	i, known := l.find(node, m.ID)
-	if m.Turn != nil {
-		m.Turn = new(*m.Turn)
-	}
+	i, known := l.find(node, member.ID)
+	m := member.clone()
 	if !known {
-		l.nodes[node] = slices.Insert(l.nodes[node], i, &m)
+		l.nodes[node] = slices.Insert(l.nodes[node], i, m)
 		return
 	}
 	if was := l.nodes[node][i]; was.holdsTurn() && m.Turn != nil && m.Turn.ID == was.Turn.ID {
 		m.Turn.Granted = true
 	}
-	l.nodes[node][i] = &m
+	l.nodes[node][i] = m
 }
 
 // Remove forgets a member whose processes are gone.
@@ -47,6 +45,14 @@ func (l *Ledger) Remove(node, id string) {
 
 // Members returns a node's members, which are valid until the ledger next changes.
 func (l *Ledger) Members(node string) []*Member { return l.nodes[node] }
+
+// Copy returns a node's members, to keep.
+func (l *Ledger) Copy(node string) (members []*Member) {
+	for _, m := range l.nodes[node] {
+		members = append(members, m.clone())
+	}
+	return members
+}
 
 // Decide plans for one node, and takes the plan's grants as given.
 func (l *Ledger) Decide(node string, now time.Time) Plan {

@@ -115,6 +115,15 @@ type Member struct {
 // Waits reports whether the member is asking to start or wake.
 func (m *Member) Waits() bool { return m.asks(Start) || m.asks(Wake) }
 
+// clone shares all but the turn, which is the only part that changes in place.
+func (m *Member) clone() *Member {
+	clone := *m
+	if m.Turn != nil {
+		clone.Turn = new(*m.Turn)
+	}
+	return &clone
+}
+
 func (m *Member) asks(move Move) bool {
 	return m.Contact == Connected && m.Turn != nil && !m.Turn.Granted && m.Turn.Move == move
 }

@@ -23,6 +23,9 @@ type Device struct {
 	locked, reserved bool
 }
 
+// Locked reports whether a member is in the middle of a turn on it.
+func (d *Device) Locked() bool { return d.locked }
+
 // seat is a member's place on a device. On one that is not measured, an awake engine has size 1.
 type seat struct {
 	member              *Member

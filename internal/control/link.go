@@ -68,7 +68,7 @@ type Link[R any] struct {
 // Dial opens a link, which calls changed for each report and each loss of the connection.
 func Dial[R any](ctx context.Context, peer Peer, identity func() Identity, changed func(before, after View[R])) *Link[R] {
 	ctx, stop := context.WithCancel(ctx)
-	l := &Link[R]{peer: peer, identity: identity, changed: changed, commands: make(chan Command, 4), ctx: ctx, stop: stop}
+	l := &Link[R]{peer: peer, identity: identity, changed: changed, commands: make(chan Command, 16), ctx: ctx, stop: stop}
 	go l.run(ctx)
 	return l
 }

@@ -29,9 +29,10 @@ const (
 
 // Command is a message from the operator. It sets one field.
 type Command struct {
-	Settings *Settings `json:"settings,omitempty"`
-	Sleep    *Sleep    `json:"sleep,omitempty"`
-	Wake     *Wake     `json:"wake,omitempty"`
+	Settings *Settings    `json:"settings,omitempty"`
+	Sleep    *Sleep       `json:"sleep,omitempty"`
+	Wake     *Wake        `json:"wake,omitempty"`
+	Pool     *PoolCommand `json:"pool,omitempty"`
 	// Assign and Dismiss are for a benchmark's runner. Dismiss means that its results are stored.
 	Assign  *Assignment `json:"assign,omitempty"`
 	Dismiss bool        `json:"dismiss,omitempty"`
@@ -44,7 +45,8 @@ type Sleep struct {
 	// At 0 it stops admitting requests, and sleeps once the running ones have ended.
 	IfIdleFor time.Duration `json:"ifIdleFor,omitempty"`
 	// Request identifies a sleep by hand, which happens once however often it is sent.
-	Request string `json:"request,omitempty"`
+	Request  string    `json:"request,omitempty"`
+	Eviction *Eviction `json:"eviction,omitempty"`
 }
 
 // Wake asks for a wake ahead of demand, and calls off a drain.

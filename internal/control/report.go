@@ -18,6 +18,8 @@ const (
 	Draining State = "Draining"
 	Sleeping State = "Sleeping"
 	Waking   State = "Waking"
+	// Unloaded is a pool's member whose engine was stopped to make room. Its next request starts one.
+	Unloaded State = "Unloaded"
 	// Failed means that starts keep failing. The supervisor still tries.
 	Failed State = "Failed"
 )
@@ -41,6 +43,9 @@ type Report struct {
 	Failure string `json:"failure,omitempty"`
 	// Engine is nil while no engine serves, as each start is measured afresh.
 	Engine *Engine `json:"engine,omitempty"`
+
+	// Share is nil outside a pool.
+	Share *Share `json:"share,omitempty"`
 
 	HandledSleep string `json:"handledSleep,omitempty"`
 	HandledWake  string `json:"handledWake,omitempty"`
@@ -121,6 +126,8 @@ const (
 	WakeFailed   EntryKind = "WakeFailed"
 	EngineFailed EntryKind = "EngineFailed"
 	Stopped      EntryKind = "Stopped"
+	// Evicted comes before the sleep or the stop that makes room for a neighbour.
+	Evicted EntryKind = "Evicted"
 )
 
 // Entry is something that happened once, which the operator counts once.
@@ -151,10 +158,18 @@ func (r Report) Aged(by time.Duration) Report {
 // Explain says what a request to this pod would be waiting for.
 func (r Report) Explain() string {
 	switch {
+	case r.Verdict().Final:
+		return NeverFits + r.Verdict().Message
 	case r.State == Failed:
 		return r.Failure
+	case r.Verdict().Message != "":
+		return "it waits for GPU memory: " + r.Verdict().Message
 	case r.Failure != "":
 		return "the engine is restarting, because " + r.Failure
+	case r.AwaitsTurn():
+		return "it waits for its turn on a shared GPU"
+	case r.State == Unloaded:
+		return "its engine was stopped to make room on a shared GPU, and the next request starts it"
 	case r.State == Starting:
 		return "the engine is starting"
 	case r.Engine != nil && r.Engine.GPUShortfall != nil:

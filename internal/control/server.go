@@ -22,6 +22,7 @@ const (
 // Pod is the program behind a control port. R is its report.
 type Pod[R any] interface {
 	Report() R
+	// Obey must not block.
 	Obey(Command)
 	OperatorKeys() []ed25519.PublicKey
 	Ready() bool
@@ -38,11 +39,13 @@ type Server[R any] struct {
 	mu      sync.Mutex
 	term    int64
 	current *websocket.Conn
+	// unattendedSince is zero while the current stream is open.
+	unattendedSince time.Time
 }
 
 // NewServer returns the server of the pod with this UID.
 func NewServer[R any](podUID string, pod Pod[R]) *Server[R] {
-	return &Server[R]{podUID: podUID, pod: pod, state: NewSignal(), load: NewSignal()}
+	return &Server[R]{podUID: podUID, pod: pod, state: NewSignal(), load: NewSignal(), unattendedSince: time.Now()}
 }
 
 // StateChanged sends a report at once.
@@ -50,6 +53,16 @@ func (s *Server[R]) StateChanged() { s.state.Raise() }
 
 // LoadChanged sends a report soon. It is cheap enough to call for each request.
 func (s *Server[R]) LoadChanged() { s.load.Raise() }
+
+// UnattendedFor returns how long there has been no operator, or 0.
+func (s *Server[R]) UnattendedFor() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unattendedSince.IsZero() {
+		return 0
+	}
+	return time.Since(s.unattendedSince)
+}
 
 // Handler returns the control port's routes.
 func (s *Server[R]) Handler() http.Handler {
@@ -96,6 +109,7 @@ func (s *Server[R]) serveStream(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer conn.CloseNow()
+	defer s.ifCurrent(conn, func() { s.unattendedSince = time.Now() })
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	go func() {
@@ -104,10 +118,9 @@ func (s *Server[R]) serveStream(w http.ResponseWriter, r *http.Request) {
 	}()
 	for {
 		var command Command
-		if err := wsjson.Read(ctx, conn, &command); err != nil || !s.isCurrent(conn) {
+		if err := wsjson.Read(ctx, conn, &command); err != nil || !s.ifCurrent(conn, func() { s.pod.Obey(command) }) {
 			return
 		}
-		s.pod.Obey(command)
 	}
 }
 
@@ -130,13 +143,19 @@ func (s *Server[R]) accept(w http.ResponseWriter, r *http.Request, term int64) *
 	if s.current != nil {
 		go s.current.CloseNow()
 	}
-	s.term, s.current = term, conn
+	s.term, s.current, s.unattendedSince = term, conn, time.Time{}
 	return conn
 }
 
-func (s *Server[R]) isCurrent(conn *websocket.Conn) bool {
+func (s *Server[R]) isCurrent(conn *websocket.Conn) bool { return s.ifCurrent(conn, func() {}) }
+
+// ifCurrent acts under the lock, so that a new leader's first report shows all that the old one did.
+func (s *Server[R]) ifCurrent(conn *websocket.Conn, act func()) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.current == conn {
+		act()
+	}
 	return s.current == conn
 }
 

@@ -78,7 +78,7 @@ func (d *decision) wakeSleepers(awake int) {
 		}
 		coming++
 	}
-	sleepers := filter(d.running, func(r Replica) bool { return r.is(control.Sleeping) && !r.rising() })
+	sleepers := filter(d.running, func(r Replica) bool { return r.asleep() && !r.rising() })
 	for _, r := range sorted(sleepers, byWakePreference) {
 		if coming < d.needed {
 			d.command(r, control.Command{Wake: &control.Wake{}})

@@ -40,6 +40,9 @@ func Decide(m Model, now time.Time) Plan {
 	}
 	d.running = filter(m.Replicas, func(r Replica) bool { return !r.Parked })
 	d.weighDemand(now)
+	if m.Spec.Pool != nil {
+		d.pin()
+	}
 	if m.Benchmarked && m.Spec.Sleep.Mode != v1alpha1.SleepAsleep {
 		d.standStill()
 		return d.plan

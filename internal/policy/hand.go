@@ -53,7 +53,7 @@ func (d *decision) wakeByHand() (done bool) {
 		return true
 	}
 	done = !d.awaitsReplica()
-	for _, r := range filter(d.running, Replica.serves) {
+	for _, r := range filter(d.running, Replica.takesOrders) {
 		if r.Report.HandledWake != d.WakeRequest {
 			d.command(r, control.Command{Wake: &control.Wake{Request: d.WakeRequest}})
 			done = false
@@ -65,7 +65,7 @@ func (d *decision) wakeByHand() (done bool) {
 // awaitsReplica reports whether a request must wait for an engine to act on it. It does not wait
 // for engines that keep failing, or it would take effect days later, when they are mended.
 func (d *decision) awaitsReplica() bool {
-	if slices.ContainsFunc(d.running, Replica.serves) {
+	if slices.ContainsFunc(d.running, Replica.takesOrders) {
 		return slices.ContainsFunc(d.running, func(r Replica) bool { return r.Ready && r.Report == nil })
 	}
 	return len(filter(d.running, inState(control.Failed))) < d.plan.Running()

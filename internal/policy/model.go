@@ -45,6 +45,8 @@ type Replica struct {
 type Plan struct {
 	// Replicas lists by index those that should exist. All others go.
 	Replicas map[int]ReplicaPlan
+	// Pinned lists the replicas that a pool may not evict.
+	Pinned []int
 	// Demand is to be passed to the next decision.
 	Demand Demand
 	// SleepHandled and WakeHandled mean that the request by hand can be acknowledged.
@@ -78,6 +80,12 @@ func inState(state control.State) func(Replica) bool {
 	return func(r Replica) bool { return r.is(state) }
 }
 
+// asleep includes a pool's member whose engine was stopped, which a request brings back just the same.
+func (r Replica) asleep() bool { return r.is(control.Sleeping) || r.is(control.Unloaded) }
+
+// takesOrders reports whether the replica would act on a sleep or a wake.
+func (r Replica) takesOrders() bool { return r.serves() || r.is(control.Unloaded) }
+
 func (r Replica) same(other Replica) bool { return r.Index == other.Index }
 
 // serves reports whether the replica has an engine, awake or asleep.
@@ -100,11 +108,14 @@ func (r Replica) idleFor() time.Duration {
 	return r.Report.IdleFor
 }
 
-func (r Replica) wakeBlocked() bool { return r.serves() && r.Report.Engine.GPUShortfall != nil }
+func (r Replica) wakeBlocked() bool {
+	return r.serves() && r.Report.Engine.GPUShortfall != nil || r.Report != nil && r.Report.Verdict().Message != ""
+}
 
 // rising reports whether the replica is on its way to being awake, with no word from the operator.
 func (r Replica) rising() bool {
-	return r.is(control.Waking) || r.is(control.Sleeping) && r.requests() > 0 && !r.wakeBlocked()
+	reloading := r.is(control.Starting) && r.Ready && r.Report.Share != nil && r.Report.Failure == ""
+	return reloading || r.is(control.Waking) || r.asleep() && r.requests() > 0 && !r.wakeBlocked()
 }
 
 // byExpendability sorts first the replicas whose loss would be felt least.
@@ -115,7 +126,7 @@ func byExpendability(a, b Replica) int {
 			return 0
 		case !r.Ready:
 			return 1
-		case r.is(control.Sleeping) && r.requests() == 0:
+		case r.asleep() && r.requests() == 0:
 			return 2
 		}
 		return 3

@@ -18,7 +18,7 @@ func (d *decision) belongsAtZero() bool {
 		return true
 	}
 	// A failing pod stays, so that its error does too.
-	settled := !slices.ContainsFunc(d.running, func(r Replica) bool { return !r.is(control.Awake) && !r.is(control.Sleeping) })
+	settled := !slices.ContainsFunc(d.running, func(r Replica) bool { return !r.is(control.Awake) && !r.asleep() })
 	return settled && d.GatewaysReachable && d.idleAtLeast(d.running, period)
 }
 
@@ -39,7 +39,7 @@ func (d *decision) isSpare(r Replica) bool {
 	switch {
 	case !r.Ready && !r.serves():
 		return true
-	case r.is(control.Sleeping):
+	case r.asleep():
 		// It stays a while, since demand often returns and a wake is far cheaper than a start.
 		return r.requests() == 0 && d.reached(r.Report.StateFor, d.after)
 	}

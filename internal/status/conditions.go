@@ -80,6 +80,8 @@ func (s *summary) blocker() *finding {
 	switch {
 	case s.KeyProblem != "":
 		return found(v1alpha1.ReasonSecretMissing, "%s", s.KeyProblem)
+	case s.PoolProblem != nil && len(s.Deployments) == 0 && s.plan.Running() > 0:
+		return found(s.PoolProblem.Reason, "%s", s.PoolProblem.Message)
 	case s.refusal != "":
 		return found(v1alpha1.ReasonObjectRefused, "%s", capitalize(s.refusal))
 	}
@@ -158,6 +160,9 @@ func (s *summary) sleeping() (metav1.ConditionStatus, *finding) {
 		return metav1.ConditionFalse, found(string(s.status.Phase), "%d of %d replicas are awake", s.status.AwakeReplicas, s.plan.Running())
 	case s.model.Spec.Sleep.Mode == v1alpha1.SleepAsleep:
 		return metav1.ConditionTrue, found(v1alpha1.ReasonKeptAsleep, "spec.sleep.mode is Asleep, so requests are refused")
+	}
+	if s.model.Spec.Pool != nil {
+		return metav1.ConditionTrue, found(v1alpha1.ReasonIdle, "The next request wakes the model, in its turn. Its GPU memory is lent to its pool")
 	}
 	return metav1.ConditionTrue, found(v1alpha1.ReasonIdle, "The next request wakes the model. Its pods keep their GPUs in Kubernetes' count")
 }

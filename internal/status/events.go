@@ -13,12 +13,17 @@ import (
 	"catnap.dev/catnap/internal/units"
 )
 
-// The API refuses an Event whose note is over 1 KiB.
-const maxMessageBytes = 1000
+// The API refuses an Event whose note is over 1 KiB, or whose action is over 128 bytes.
+const (
+	maxMessageBytes = 1000
+	maxActionBytes  = 120
+)
 
 // Event is a Kubernetes Event about a model.
 type Event struct {
 	Type, Reason, Message string
+	// Action is optional. Of Events that differ only in their message, the recorder keeps the first.
+	Action string
 }
 
 func normal(reason, format string, args ...any) Event {
@@ -44,6 +49,10 @@ func describe(pod string, entry control.Entry) []Event {
 			return []Event{normal("Woke", "Pod %s woke in %s; its first caller waited %s", pod, took, units.RoundDuration(entry.CallerWait))}
 		}
 		return []Event{normal("Woke", "Pod %s woke in %s, ahead of any request", pod, took)}
+	case control.Evicted:
+		event := normal("Evicted", "Pod %s %s", pod, entry.Message)
+		event.Action = units.Clip(entry.Message, maxActionBytes)
+		return []Event{event}
 	case control.SleepFailed, control.WakeFailed, control.EngineFailed:
 		return []Event{warning(string(entry.Kind), "Pod %s restarts its engine: %s", pod, entry.Message)}
 	}

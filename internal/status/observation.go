@@ -30,6 +30,9 @@ type Observation struct {
 	GatewayPort int32
 	// KeyProblem says why the API key cannot be used, and SecretProblem why no pod can start.
 	KeyProblem, SecretProblem string
+	// Claims are those of the model's pool, if it has any.
+	Claims      []string
+	PoolProblem *PoolProblem
 }
 
 // Pod is a pod, with what its supervisor says.
@@ -72,11 +75,23 @@ func (o *Observation) PodOf(index int) *Pod {
 		return nil
 	}
 	for i, pod := range slices.Backward(o.Pods) {
-		if pod.Index() == index && !pod.leaving() && workload.RevisionOf(pod.Pod) == workload.RevisionOf(&deployment.Spec.Template) {
+		if pod.Index() == index && !pod.leaving() && workload.RevisionOf(pod.Pod) == workload.RevisionOf(&deployment.Spec.Template) &&
+			workload.ClaimOf(&pod.Spec) == workload.ClaimOf(&deployment.Spec.Template.Spec) {
 			return &o.Pods[i]
 		}
 	}
 	return nil
+}
+
+// IsCurrent reports whether a Deployment is as the spec, and the pool's, would have it.
+func (o *Observation) IsCurrent(deployment *appsv1.Deployment) bool {
+	return workload.RevisionOf(&deployment.Spec.Template) == o.Revision && o.IsPlaced(deployment)
+}
+
+// IsPlaced reports whether a Deployment is on one of the pool's claims, or on none if there are none.
+func (o *Observation) IsPlaced(deployment *appsv1.Deployment) bool {
+	claim := workload.ClaimOf(&deployment.Spec.Template.Spec)
+	return slices.Contains(o.Claims, claim) || claim == "" && len(o.Claims) == 0
 }
 
 // Replicas returns the policy's view.
@@ -85,7 +100,7 @@ func (o *Observation) Replicas() []policy.Replica {
 	for _, index := range slices.Sorted(maps.Keys(o.Deployments)) {
 		deployment := o.Deployments[index]
 		replica := policy.Replica{
-			Index: index, Parked: workload.IsParked(deployment), Outdated: workload.RevisionOf(&deployment.Spec.Template) != o.Revision,
+			Index: index, Parked: workload.IsParked(deployment), Outdated: !o.IsCurrent(deployment) && o.PoolProblem == nil,
 		}
 		if pod := o.PodOf(index); pod != nil {
 			replica.Ready, replica.InTraffic, replica.Report = workload.IsReady(pod.Pod), workload.InTraffic(pod.Pod), pod.Report(o.Now)

@@ -35,11 +35,14 @@ func (o *Observation) healthOf(pod Pod) health {
 }
 
 func engineHealth(report *control.Report) health {
+	if report.Verdict().Final {
+		return health{v1alpha1.PhaseFailed, v1alpha1.ReasonNeverFits, report.Explain()}
+	}
 	switch report.State {
 	case control.Awake, control.Draining:
 		return health{phase: v1alpha1.PhaseAwake}
-	case control.Sleeping:
-		if report.Engine != nil && report.Engine.GPUShortfall != nil {
+	case control.Sleeping, control.Unloaded:
+		if report.State == control.Unloaded || report.AwaitsTurn() || report.Engine != nil && report.Engine.GPUShortfall != nil {
 			return health{phase: v1alpha1.PhaseSleeping, message: report.Explain()}
 		}
 		return health{phase: v1alpha1.PhaseSleeping}

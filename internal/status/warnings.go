@@ -20,7 +20,8 @@ var warnings = []struct {
 	{v1alpha1.ConditionVersionDefect, inAnyEngine(versionDefect)},
 	{v1alpha1.ConditionSleepBlocked, inAnyEngine(sleepBlocked)},
 	{v1alpha1.ConditionSleepLevelAbandoned, levelAbandoned},
-	{v1alpha1.ConditionWakeBlocked, inAnyEngine(wakeBlocked)},
+	{v1alpha1.ConditionWakeBlocked, wakeBlocked},
+	{v1alpha1.ConditionPoolUnavailable, poolUnavailable},
 	{v1alpha1.ConditionWakeUnchecked, inAnyEngine(wakeUnchecked)},
 	{v1alpha1.ConditionNameConflict, nameConflict},
 	{v1alpha1.ConditionScheduleInvalid, scheduleInvalid},
@@ -100,7 +101,24 @@ func levelAbandoned(s *summary) *finding {
 	return found(v1alpha1.ReasonWakesFailed, "%s The model %s instead, until a change to its spec replaces its pods", strings.Join(causes, " "), instead)
 }
 
-func wakeBlocked(_ *summary, r replica) *finding {
+func wakeBlocked(s *summary) *finding {
+	for _, r := range s.replicas {
+		if r.report != nil && r.report.Verdict().Message != "" && !r.report.Verdict().Final {
+			return found(v1alpha1.ReasonGPUMemoryInUse, "Pod %s: %s", r.Name, r.report.Explain())
+		}
+	}
+	return inAnyEngine(gpuFull)(s)
+}
+
+// poolUnavailable is for a model that has its replicas already. One with none is stalled.
+func poolUnavailable(s *summary) *finding {
+	if s.PoolProblem == nil || len(s.Deployments) == 0 {
+		return nil
+	}
+	return found(s.PoolProblem.Reason, "%s. The model's replicas carry on, and none is added or updated", s.PoolProblem.Message)
+}
+
+func gpuFull(_ *summary, r replica) *finding {
 	if r.engine.GPUShortfall == nil {
 		return nil
 	}

@@ -2,10 +2,13 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/proc"
 	"catnap.dev/catnap/internal/vllm"
 )
 
@@ -16,6 +19,8 @@ type cycle struct {
 	*supervisor
 	engine *engine
 	check  wakeCheck
+	// pids are the engine's processes, as last looked for.
+	pids atomic.Pointer[[]int]
 
 	// level is that of the sleep in progress, from its call until its wake has succeeded.
 	level   int
@@ -37,8 +42,14 @@ func (c *cycle) run() control.Entry {
 	watcher.Wait()
 
 	c.current.Store(nil)
+	next := control.Starting
+	if errors.Is(err, errEvicted) {
+		kind, next = control.Stopped, control.Unloaded
+	}
+	// Asking first leaves no moment at which a pool's member seems to have neither engine nor turn.
+	c.share.ask(control.MoveStop, time.Now())
 	// Until its processes are gone, nothing is known of the engine's memory.
-	c.record.update(func(r *control.Report) { r.State, r.Engine = control.Starting, nil })
+	c.record.update(func(r *control.Report) { r.State, r.Engine = next, nil })
 	entry := control.Entry{Kind: kind, Level: c.level}
 	if !c.sleptAt.IsZero() {
 		entry.SleptFor = time.Since(c.sleptAt)
@@ -84,6 +95,7 @@ func (c *cycle) begin() {
 		c.log.Error(err, "The engine's version is unknown")
 	}
 	now := c.read(c.engine)
+	c.pids.Store(&now.tree.PIDs)
 	c.engine.output.startServing()
 	facts := &control.Engine{
 		Version: publishable(version, nil), ReadyAt: time.Now(), ColdStart: c.engine.coldStart,
@@ -93,6 +105,7 @@ func (c *cycle) begin() {
 	c.log.Info("The engine serves", "version", version, "coldStart", facts.ColdStart.String())
 	c.record.update(func(r *control.Report) { r.State, r.Failure, r.Engine = control.Awake, "", facts },
 		control.Entry{Kind: control.Started, Took: facts.ColdStart})
+	c.share.finish(control.MoveStart, now)
 }
 
 func (c *cycle) watch() {
@@ -102,6 +115,9 @@ func (c *cycle) watch() {
 		if counts := c.gate.counts(); counts != scrapedAt {
 			scrapedAt = counts
 			c.scrape()
+			if tree, err := proc.Descendants(); err == nil {
+				c.pids.Store(&tree.PIDs)
+			}
 		}
 	})
 }

@@ -19,7 +19,8 @@ const (
 
 var errCalledOff = errors.New("the sleep was called off")
 
-// awaitDrained returns a sleep order once the gate is closed for it and the engine is empty.
+// awaitDrained returns a sleep order once the gate is closed for it and the engine is empty,
+// and in a pool, once it has the turn.
 func (c *cycle) awaitDrained() (control.Command, error) {
 	for {
 		order, err := c.awaitSleepOrder()
@@ -28,12 +29,17 @@ func (c *cycle) awaitDrained() (control.Command, error) {
 		}
 		awakeSince := c.record.snapshot().Since
 		c.record.enter(control.Draining)
-		if err := c.prepare(order.Sleep); !errors.Is(err, errCalledOff) {
+		if err = c.prepare(order.Sleep); err == nil {
+			err = c.awaitTurnToYield(order)
+		}
+		if !errors.Is(err, errCalledOff) {
 			return order, err
 		}
 		c.gate.open(c.engine)
 		c.handled(order)
 		c.record.resume(awakeSince)
+		c.share.withdraw()
+		c.share.setEviction(nil)
 	}
 }
 
@@ -46,6 +52,10 @@ func (c *cycle) awaitSleepOrder() (control.Command, error) {
 		case order := <-c.orders:
 			switch {
 			case c.staysAwakeFor(order), order.Sleep == nil, c.isRepeat(order):
+			case order.Sleep.Eviction != nil:
+				if c.closeForEviction(order.Sleep) {
+					return order, nil
+				}
 			case !c.maySleep(order.Sleep.Level):
 				c.handled(order)
 			case order.Sleep.IfIdleFor == 0:
@@ -69,7 +79,7 @@ func (c *cycle) prepare(order *control.Sleep) error {
 	if err := c.settle(order); err != nil {
 		return err
 	}
-	if !c.recordAnswers() {
+	if stops := order.Eviction != nil && order.Eviction.Stop; !stops && !c.recordAnswers() {
 		// A probe that was given up on is aborted like any other request.
 		if err := c.settle(order); err != nil {
 			return err
@@ -85,15 +95,15 @@ func (c *cycle) prepare(order *control.Sleep) error {
 	return nil
 }
 
-// isCalledOff reports whether a sleep should give way: to a wake, to SIGTERM or, if it is for
-// idleness, to a request.
+// isCalledOff reports whether a sleep should give way: to a wake, to SIGTERM, to the lack of
+// an operator to give it a turn or, if it is for idleness, to a request.
 func (c *cycle) isCalledOff(order *control.Sleep) bool {
 	for len(c.orders) > 0 {
 		if c.staysAwakeFor(<-c.orders) {
 			return true
 		}
 	}
-	return c.isStopping() || order.IfIdleFor > 0 && c.gate.counts().held > 0
+	return c.isStopping() || c.isForsaken() || order.IfIdleFor > 0 && c.gate.counts().held > 0
 }
 
 func (c *cycle) drain() error {
@@ -105,6 +115,10 @@ func (c *cycle) drain() error {
 			return errCalledOff
 		case order := <-c.orders:
 			if c.staysAwakeFor(order) {
+				return errCalledOff
+			}
+		case <-c.pollInPool():
+			if c.isForsaken() {
 				return errCalledOff
 			}
 		case <-c.gate.changed:

@@ -15,6 +15,7 @@ type refusalCause int
 const (
 	keptAsleep refusalCause = iota
 	podStopping
+	neverFits
 	engineFailing
 	refusalCauses
 )
@@ -36,6 +37,8 @@ type gate struct {
 	admitted  int64
 	// abandonedAt is when a running request last lost its caller.
 	abandonedAt time.Time
+	// onIdle is called once, when the last request leaves.
+	onIdle func()
 }
 
 // A ticket is one request's place at the gate.
@@ -93,6 +96,32 @@ func (g *gate) leave(t *ticket, callerLeft bool) {
 	}
 	g.idleSince = time.Now()
 	g.loadChanged()
+	g.tellIfIdle()
+}
+
+// whenIdle calls tell once there is no request, in place of an earlier one.
+func (g *gate) whenIdle(tell func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.onIdle = tell
+	g.tellIfIdle()
+}
+
+func (g *gate) tellIfIdle() {
+	if g.onIdle != nil && g.running+g.held.Len() == 0 {
+		g.onIdle()
+		g.onIdle = nil
+	}
+}
+
+// heldSince returns when the first of the held requests came, or else the present.
+func (g *gate) heldSince() (since time.Time, held bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if first := g.held.Front(); first != nil {
+		return first.Value.(*ticket).heldAt, true
+	}
+	return time.Now(), false
 }
 
 // open releases the held requests, and returns how long the first of them waited. An engine
@@ -142,7 +171,20 @@ func (g *gate) restartIdleClock() {
 func (g *gate) refuse(cause refusalCause, refusal *proxy.Error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.refusals[cause] = refusal; refusal != nil && g.held.Len() > 0 {
+	if g.refusals[cause] = refusal; refusal != nil {
+		g.refuseHeld(refusal)
+	}
+}
+
+// dismiss turns away the requests that are held now.
+func (g *gate) dismiss(refusal *proxy.Error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.refuseHeld(refusal)
+}
+
+func (g *gate) refuseHeld(refusal *proxy.Error) {
+	if g.held.Len() > 0 {
 		g.decideHeld(func(_ int, t *ticket) { t.refusal = refusal })
 		g.idleSince = time.Now()
 		g.loadChanged()

@@ -83,7 +83,7 @@ func (i *instruments) Sleep(ctx context.Context, level int) (control.Entry, erro
 			if entry.Seq > before && entry.Kind == control.Slept {
 				return entry, nil
 			}
-			if entry.Seq > before && entry.Message != "" {
+			if entry.Seq > before && entry.Message != "" && entry.Kind != control.Evicted {
 				return entry, errors.New(entry.Message)
 			}
 		}
@@ -91,7 +91,7 @@ func (i *instruments) Sleep(ctx context.Context, level int) (control.Entry, erro
 		case i.isStopping():
 			return control.Entry{}, errPodStopping
 		case err != nil: // The journal is about to say why.
-			if report.Failure != "" {
+			if report.Failure != "" || report.State == control.Unloaded {
 				return control.Entry{}, err
 			}
 		case level == 1 && report.Engine.HostRAMShortfall != nil:

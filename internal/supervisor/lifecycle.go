@@ -14,11 +14,15 @@ import (
 func (s *supervisor) keepEngineRunning(ctx context.Context) {
 	var restarts restartPolicy
 	stopped := control.Entry{Kind: control.Stopped}
-	for !s.isStopping() {
-		run := s.runEngine(ctx)
+	for unloaded := false; !s.isStopping(); {
+		run := s.runEngine(ctx, unloaded)
 		if s.isStopping() {
 			stopped.SleptFor = run.entry.SleptFor
 			break
+		}
+		if unloaded = run.entry.Kind == control.Stopped; unloaded {
+			s.record.enter(control.Unloaded, run.entry)
+			continue
 		}
 		delay, failing := restarts.after(run)
 		s.recordFailure(run.entry, failing)
@@ -28,10 +32,14 @@ func (s *supervisor) keepEngineRunning(ctx context.Context) {
 	s.record.enter(control.Starting, stopped)
 }
 
-// runEngine takes one engine from its launch to its end.
-func (s *supervisor) runEngine(ctx context.Context) run {
+// runEngine takes one engine from its launch to its end. After an eviction, it waits for demand.
+func (s *supervisor) runEngine(ctx context.Context, onDemand bool) run {
+	if err := s.awaitTurnToStart(onDemand); err != nil {
+		return failedStart(err.Error())
+	}
 	e, err := s.launch(ctx)
 	if err != nil {
+		s.share.withdraw()
 		return failedStart(err.Error())
 	}
 	sampling := startSampler(e.ctx, startSampleInterval, func() reading { return s.read(e) })
@@ -45,7 +53,9 @@ func (s *supervisor) runEngine(ctx context.Context) run {
 	began, admitted := time.Now(), s.gate.counts().admitted
 	entry := (&cycle{supervisor: s, engine: e}).run()
 	s.stopEngine(e)
-	entry.Message = e.explainEnd(entry)
+	if entry.Kind != control.Stopped {
+		entry.Message = e.explainEnd(entry)
+	}
 	return run{entry: entry, started: true, lasted: time.Since(began), served: s.gate.counts().admitted > admitted}
 }
 
@@ -54,12 +64,13 @@ func failedStart(message string) run {
 }
 
 func (s *supervisor) stopEngine(e *engine) {
-	stopping := s.isStopping()
-	if stopping {
+	if s.isStopping() {
 		s.sendRequestsElsewhere()
 	}
+	s.awaitTurnToStop()
+	defer s.share.measureAndFinish(control.MoveStop)
 	// On SIGTERM, vLLM gives its running requests a clean end however short they are.
-	gently := stopping && s.gate.counts().running == 0
+	gently := (s.isStopping() || errors.Is(context.Cause(e.ctx), errEvicted)) && s.gate.counts().running == 0
 	if err := e.stop(gently); err != nil {
 		s.log.Error(err, "Some of the engine's processes may be left")
 	}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/gpu"
 	"catnap.dev/catnap/internal/proc"
@@ -24,6 +26,22 @@ func (s *supervisor) read(e *engine) reading {
 		s.log.Error(err, "The engine's processes are unknown")
 	}
 	return reading{at: time.Now(), devices: s.nvml.Devices(), tree: tree, log: e.output.read()}
+}
+
+// reread does not look for new processes, since in a swap a neighbour's callers wait for it.
+func (c *cycle) reread() reading {
+	now := reading{at: time.Now(), devices: c.nvml.Devices(), log: c.engine.output.read()}
+	for _, pid := range *c.pids.Load() {
+		process, err := procfs.NewProc(pid)
+		if err != nil {
+			continue
+		}
+		if stat, err := process.Stat(); err == nil {
+			now.tree.PIDs = append(now.tree.PIDs, pid)
+			now.tree.ResidentBytes += int64(stat.ResidentMemory())
+		}
+	}
+	return now
 }
 
 // logIsWhole reports whether every worker has told of its sleep, since a sum of some would mislead.

@@ -3,18 +3,18 @@ package supervisor
 import "catnap.dev/catnap/internal/control"
 
 // handled notes that a request by hand has been acted on.
-func (c *cycle) handled(order control.Command) {
+func (s *supervisor) handled(order control.Command) {
 	if order.Sleep != nil && order.Sleep.Request != "" {
-		c.record.update(func(r *control.Report) { r.HandledSleep = order.Sleep.Request })
+		s.record.update(func(r *control.Report) { r.HandledSleep = order.Sleep.Request })
 	}
 	if order.Wake != nil && order.Wake.Request != "" {
-		c.record.update(func(r *control.Report) { r.HandledWake = order.Wake.Request })
+		s.record.update(func(r *control.Report) { r.HandledWake = order.Wake.Request })
 	}
 }
 
 // isRepeat reports whether an order is a request by hand that has been acted on.
-func (c *cycle) isRepeat(order control.Command) bool {
-	report := c.record.snapshot()
+func (s *supervisor) isRepeat(order control.Command) bool {
+	report := s.record.snapshot()
 	return order.Sleep != nil && order.Sleep.Request != "" && order.Sleep.Request == report.HandledSleep ||
 		order.Wake != nil && order.Wake.Request != "" && order.Wake.Request == report.HandledWake
 }

@@ -23,8 +23,8 @@ func (c *cycle) maySleep(level int) bool {
 	if !c.Launch.SleepMode || c.isStopping() || level != 1 && level != 2 {
 		return false
 	}
-	if level == 1 {
-		shortfall := c.hostRAMShortfall(c.read(c.engine))
+	if level == 1 && !c.hasHostCopy {
+		shortfall := c.hostRAMShortfall(c.reread())
 		c.record.updateEngine(func(e *control.Engine) { e.HostRAMShortfall = shortfall })
 		return shortfall == nil
 	}
@@ -44,7 +44,7 @@ func (c *cycle) hostRAMShortfall(now reading) *control.Shortfall {
 // sleep needs an engine that has been drained.
 func (c *cycle) sleep(level int) error {
 	c.engine.output.forgetSleep()
-	before := c.read(c.engine)
+	before := c.reread()
 	c.level = level
 	began := time.Now()
 	if err := c.within(sleepTimeout, func(ctx context.Context) error { return c.engine.client.Sleep(ctx, level) }); err != nil {
@@ -53,15 +53,16 @@ func (c *cycle) sleep(level int) error {
 	c.sleptAt = time.Now()
 	c.hasHostCopy = c.hasHostCopy || level == 1
 
-	memory := c.measureSleep(before)
+	after := c.reread()
+	memory := c.measureSleep(before, after)
 	entry := control.Entry{Kind: control.Slept, Level: level, Took: c.sleptAt.Sub(began), Memory: &memory}
-	c.log.Info("The engine sleeps", "sleepLevel", level, "took", entry.Took.String())
 	c.record.update(func(r *control.Report) { r.State, r.Engine.Memory = control.Sleeping, memory }, entry)
+	c.share.finish(control.MoveSleep, after)
+	c.log.Info("The engine sleeps", "sleepLevel", level, "took", entry.Took.String())
 	return nil
 }
 
-func (c *cycle) measureSleep(before reading) control.Memory {
-	after := c.read(c.engine)
+func (c *cycle) measureSleep(before, after reading) control.Memory {
 	memory, needs := sleepMemory(before, after)
 	for deadline := time.Now().Add(logTimeout); needs == nil && !after.logIsWhole() && time.Now().Before(deadline); {
 		time.Sleep(logPollInterval)

@@ -11,6 +11,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"net"
+	"os"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,8 @@ type Config struct {
 	BindAddress  string
 	// MemoryLimit is the container's, in bytes; 0 is unknown.
 	MemoryLimit int64
+	// Pooled means that the GPUs are shared, so every move of memory takes a turn.
+	Pooled bool
 	// ShutdownDelay is how long new requests are still taken after SIGTERM, while the news
 	// spreads to gateways and kube-proxy.
 	ShutdownDelay time.Duration
@@ -51,6 +54,9 @@ type supervisor struct {
 	reaper      *proc.Reaper
 	nvml        *gpu.NVML
 	instruments *instruments
+	// share is nil outside a pool, and unsized says why a member cannot be started.
+	share   *share
+	unsized error
 
 	orders chan control.Command
 	// current is nil while no engine serves.
@@ -86,6 +92,10 @@ func Run(ctx context.Context, config Config, log logr.Logger) error {
 	group.Go(func() error { return proxy.Serve(controlServer, controlling) })
 	group.Go(func() error {
 		s.settings.follow(working)
+		return nil
+	})
+	group.Go(func() error {
+		s.share.watch(working)
 		return nil
 	})
 	group.Go(func() error {
@@ -132,6 +142,11 @@ func newSupervisor(stopping context.Context, config Config, log logr.Logger) (*s
 	if s.nvml, err = gpu.Open(); err != nil {
 		log.Info("NVML is not available, so GPU memory comes from the engine's log", "cause", err.Error())
 	}
+	if s.Pooled {
+		var utilization float64
+		s.Launch, utilization, s.unsized = s.Launch.Bounded(os.Getenv, os.ReadFile)
+		s.share = newShare(s.nvml, utilization, s.control.StateChanged)
+	}
 	return s, nil
 }
 
@@ -159,7 +174,10 @@ func (s *supervisor) applySettings(settings *control.Settings) {
 
 // Report implements control.Pod.
 func (s *supervisor) Report() control.Report {
+	// The share comes first, so that no report shows a turn over and the state from before it.
+	share := s.share.report()
 	report := s.record.snapshot()
+	report.Share = share
 	report.SettingsSerial = s.settings.get().Serial
 	report.Requests, report.IdleFor = s.gate.load()
 	return report
@@ -169,6 +187,13 @@ func (s *supervisor) Report() control.Report {
 func (s *supervisor) Obey(command control.Command) {
 	if command.Settings != nil {
 		s.settings.offer(command.Settings)
+		return
+	}
+	if s.share != nil {
+		defer s.share.changed.Raise()
+	}
+	if command.Pool != nil {
+		s.obeyPool(command.Pool)
 		return
 	}
 	select {

@@ -18,6 +18,9 @@ const (
 // awaitWake returns once the engine is wanted and its GPUs have room. It gives the order that
 // asked for the wake, if one did.
 func (c *cycle) awaitWake() (control.Command, error) {
+	if c.share != nil {
+		return c.awaitTurnToRise(c.engine.ctx, control.MoveWake, false)
+	}
 	var asked control.Command
 	var shortfall *control.Shortfall
 	for {
@@ -84,6 +87,7 @@ func (c *cycle) wake() error {
 	c.level, c.sleptAt = 0, time.Time{}
 	c.dropOrders()
 	c.record.enter(control.Awake, entry)
+	c.share.measureAndFinish(control.MoveWake)
 	c.log.Info("The engine woke", "took", entry.Took.String())
 	return nil
 }

@@ -59,6 +59,7 @@ func (r Renderer) PodTemplate(model *v1alpha1.ModelDeployment) corev1.PodTemplat
 	requestGPUs(&engine.Resources, spec.GPUs)
 	declarePorts(engine)
 	addProbes(engine)
+	joinPool(&template, engine, spec.Pool)
 	addSharedMemory(pod, engine)
 	r.addSupervisor(model, pod, engine)
 	return template

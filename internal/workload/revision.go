@@ -18,6 +18,9 @@ func Revision(spec *v1alpha1.ModelDeploymentSpec) string {
 		"args": orNil(spec.Args), "env": orNil(spec.Env), "adapters": orNil(spec.Adapters),
 		"gpus": spec.GPUs, "template": spec.Template, "sleepMode": spec.Sleep.Mode != v1alpha1.SleepDisabled,
 	}
+	if spec.Pool != nil {
+		inputs["pool"] = spec.Pool.Name
+	}
 	// The round trip sorts keys, and lets nulls be dropped: client libraries differ in both.
 	var plain any
 	utilruntime.Must(json.Unmarshal(mustMarshal(inputs), &plain))

@@ -300,6 +300,7 @@ spec:
                 description: |-
                   gpus is the number of nvidia.com/gpu that each pod requests; 0 requests none.
                   Default: 1, unless the template's vllm container has a GPU resource or a claim.
+                  In a pool with claims, the claim supplies the GPUs instead.
                 format: int32
                 maximum: 64
                 minimum: 0
@@ -321,6 +322,25 @@ spec:
                 - message: must be a model id or a path, such as Qwen/Qwen2.5-0.5B-Instruct,
                     with no leading dash and no spaces around it
                   rule: self.matches(r'^[^-\s](.*\S)?$')
+              pool:
+                description: pool has the model take turns on a GPU with the other
+                  members of a GPUPool.
+                properties:
+                  name:
+                    description: name is that of a GPUPool in the model's namespace.
+                      Changing it replaces the pods.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  priority:
+                    description: |-
+                      priority decides between equally idle models: the lowest is evicted first, and the highest
+                      woken first. Whatever its priority, a model is served once it has waited for maxWait.
+                    format: int32
+                    type: integer
+                required:
+                - name
+                type: object
               replicas:
                 default: 1
                 description: |-

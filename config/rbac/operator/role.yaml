@@ -53,6 +53,7 @@ rules:
 - apiGroups:
   - catnap.dev
   resources:
+  - gpupools
   - modelbenchmarks
   verbs:
   - get
@@ -61,6 +62,7 @@ rules:
 - apiGroups:
   - catnap.dev
   resources:
+  - gpupools/status
   - modelbenchmarks/finalizers
   - modelbenchmarks/status
   - modeldeployments/finalizers
@@ -95,6 +97,16 @@ rules:
   verbs:
   - create
   - patch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
+  verbs:
+  - create
+  - delete
+  - list
+  - patch
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -165,6 +165,8 @@ func (c *core) restore(woken parts, event Event) error {
 	if err := c.hold(c.life, PointWake, event); err != nil {
 		return err
 	}
+	// A deadline keeps the first half's bookkeeping from lengthening the wake.
+	deadline := time.Now()
 	for _, step := range []struct {
 		part  parts
 		point Point
@@ -172,7 +174,8 @@ func (c *core) restore(woken parts, event Event) error {
 		if woken&step.part == 0 {
 			continue
 		}
-		if err := c.work(c.life, step.point, event, *c.behaviour().WakeDelay/2); err != nil {
+		deadline = deadline.Add(time.Duration(*c.behaviour().WakeDelay / 2))
+		if err := c.work(c.life, step.point, event, Duration(time.Until(deadline))); err != nil {
 			return err
 		}
 		if err := c.remap(c.snapshot().unmapped &^ step.part); err != nil {

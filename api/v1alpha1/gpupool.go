@@ -1,0 +1,124 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// GPUPool lets more models live on a GPU than fit in its memory. They take turns: a request for
+// a sleeper puts a neighbour to sleep. A pool is one trust boundary.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:categories=catnap
+// +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="a pool's name has at most 63 characters"
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Members,type=integer,JSONPath=.status.members
+// +kubebuilder:printcolumn:name=Awake,type=integer,JSONPath=.status.awake
+// +kubebuilder:printcolumn:name=Waiting,type=integer,JSONPath=.status.waiting
+// +kubebuilder:printcolumn:name=Swaps,type=integer,JSONPath=.status.swaps
+// +kubebuilder:printcolumn:name="GPUs Saved",type=integer,JSONPath=.status.gpusSaved
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=.metadata.creationTimestamp
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+type GPUPool struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec says where the GPUs come from, and how turns are taken.
+	// +optional
+	// +kubebuilder:default={}
+	Spec GPUPoolSpec `json:"spec,omitzero"`
+
+	// status says who is on each GPU.
+	// +optional
+	// +kubebuilder:default={"observedGeneration":-1}
+	Status GPUPoolStatus `json:"status,omitzero"`
+}
+
+// GPUPoolList is a list of GPUPools.
+//
+// +kubebuilder:object:root=true
+type GPUPoolList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []GPUPool `json:"items"`
+}
+
+// GPUPoolSpec holds the terms on which a pool's members share.
+type GPUPoolSpec struct {
+	// claims has the pool make DRA ResourceClaims, and put each replica on one. Without it, pods
+	// request their own time-sliced GPUs. A replica whose claim goes is replaced.
+	// +optional
+	Claims *PoolClaims `json:"claims,omitempty"`
+
+	// minAwakeTime is how long a model that has started or woken is safe from eviction.
+	// +optional
+	// +kubebuilder:default="10s"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) <= duration('24h')",message="must be a duration of at most 24h, such as 10s"
+	MinAwakeTime *metav1.Duration `json:"minAwakeTime,omitempty"`
+
+	// maxWait is how long a model waits before it may evict a busy one, which is drained first.
+	// +optional
+	// +kubebuilder:default="30s"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) <= duration('24h')",message="must be a duration of at most 24h, such as 30s"
+	MaxWait *metav1.Duration `json:"maxWait,omitempty"`
+
+	// drainTimeout bounds that drain. After it the busy model stays, and the waiting requests fail.
+	// +optional
+	// +kubebuilder:default="5m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('24h')",message="must be a duration from 1s to 24h, such as 5m"
+	DrainTimeout *metav1.Duration `json:"drainTimeout,omitempty"`
+
+	// headroom is the memory that must stay free on each GPU after a start or a wake.
+	// +optional
+	// +kubebuilder:default="512Mi"
+	// +kubebuilder:validation:XValidation:rule="isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('0')) >= 0 && quantity(string(self)).isLessThan(quantity('1Ti'))",message="must be a size from 0 to under 1Ti, such as 512Mi"
+	Headroom *resource.Quantity `json:"headroom,omitempty"`
+}
+
+// PoolClaims describes a pool's ResourceClaims.
+type PoolClaims struct {
+	// count is the number of claims.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=256
+	Count int32 `json:"count,omitempty"`
+
+	// gpusPerClaim is the number of GPUs that each member sees, for tensor parallelism.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=32
+	GPUsPerClaim int32 `json:"gpusPerClaim,omitempty"`
+
+	// deviceClassName is the DeviceClass of the GPUs.
+	// +optional
+	// +kubebuilder:default=gpu.nvidia.com
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	DeviceClassName string `json:"deviceClassName,omitempty"`
+}
+
+// PoolMembership puts a model in a GPUPool.
+type PoolMembership struct {
+	// name is that of a GPUPool in the model's namespace. Changing it replaces the pods.
+	// +required
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	Name string `json:"name"`
+
+	// priority decides between equally idle models: the lowest is evicted first, and the highest
+	// woken first. Whatever its priority, a model is served once it has waited for maxWait.
+	// +optional
+	Priority int32 `json:"priority,omitempty"`
+}
+
+// LabelPool holds the pool's name, on its members' pods and on its ResourceClaims.
+const LabelPool = "catnap.dev/pool"

@@ -1,0 +1,157 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// GPUPoolStatus is what the members' supervisors report.
+type GPUPoolStatus struct {
+	// observedGeneration is the generation that this status answers.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// conditions follow kstatus. The others are warnings, present only while true.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=16
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// members counts the pods that have reported from a GPU.
+	// +optional
+	Members int32 `json:"members"`
+
+	// awake counts the members that are awake.
+	// +optional
+	Awake int32 `json:"awake"`
+
+	// waiting counts the members that wait for a turn to start or wake.
+	// +optional
+	Waiting int32 `json:"waiting"`
+
+	// swaps counts the starts and wakes for which another member was evicted.
+	// +optional
+	Swaps int64 `json:"swaps"`
+
+	// gpusSaved is the GPUs that the replicas which have served would take by themselves, less
+	// those that they share. It is absent while any member cannot name its GPUs.
+	// +optional
+	GPUsSaved *int32 `json:"gpusSaved,omitempty"`
+
+	// gpus lists the GPUs that members are on, up to 256 GPUs and 2048 members in all.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	GPUs []PoolGPU `json:"gpus,omitempty"`
+}
+
+// PoolGPU is one shared GPU. Its sizes come from NVML, and are absent without it.
+type PoolGPU struct {
+	// node is the node that has the GPU.
+	// +required
+	Node string `json:"node"`
+
+	// uuid identifies the GPU.
+	// +optional
+	UUID string `json:"uuid,omitempty"`
+
+	// name is the GPU's product name.
+	// +optional
+	Name string `json:"name,omitempty"`
+
+	// claim is the ResourceClaim that holds the GPU.
+	// +optional
+	Claim string `json:"claim,omitempty"`
+
+	// total is the GPU's memory.
+	// +optional
+	Total *resource.Quantity `json:"total,omitempty"`
+
+	// free is what nobody uses.
+	// +optional
+	Free *resource.Quantity `json:"free,omitempty"`
+
+	// unexplained is in use by no member of any pool.
+	// +optional
+	Unexplained *resource.Quantity `json:"unexplained,omitempty"`
+
+	// otherPools is in use by members of other pools.
+	// +optional
+	OtherPools *resource.Quantity `json:"otherPools,omitempty"`
+
+	// members lists this pool's pods on the GPU.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=2048
+	Members []PoolMember `json:"members,omitempty"`
+}
+
+// PoolMember is one pod on one GPU.
+type PoolMember struct {
+	// model names the ModelDeployment.
+	// +required
+	Model string `json:"model"`
+
+	// pod names the pod.
+	// +required
+	Pod string `json:"pod"`
+
+	// state is what the member is doing.
+	// +required
+	State MemberState `json:"state"`
+
+	// holds is the memory that it has on this GPU now.
+	// +optional
+	Holds *resource.Quantity `json:"holds,omitempty"`
+
+	// needs is the memory that it takes when awake: as measured, or with no engine, the share
+	// that its --gpu-memory-utilization names.
+	// +optional
+	Needs *resource.Quantity `json:"needs,omitempty"`
+
+	// message says what keeps it from the GPU.
+	// +optional
+	Message string `json:"message,omitempty"`
+}
+
+// MemberState is what a pool's member is doing.
+// +kubebuilder:validation:Enum=Waiting;Starting;Awake;Draining;Asleep;Waking;Stopped;Terminating;Unreachable
+type MemberState string
+
+// The states of a member.
+const (
+	MemberWaiting  MemberState = "Waiting"
+	MemberStarting MemberState = "Starting"
+	MemberAwake    MemberState = "Awake"
+	MemberDraining MemberState = "Draining"
+	MemberAsleep   MemberState = "Asleep"
+	MemberWaking   MemberState = "Waking"
+	// MemberStopped has a pod and no engine.
+	MemberStopped     MemberState = "Stopped"
+	MemberTerminating MemberState = "Terminating"
+	MemberUnreachable MemberState = "Unreachable"
+)
+
+// A pool's warnings.
+const (
+	// ConditionMemoryUnmeasured means that a GPU takes one awake engine at a time, for lack of NVML.
+	ConditionMemoryUnmeasured = "MemoryUnmeasured"
+	// ConditionMemoryUnexplained means that more than the headroom is in use by no member.
+	ConditionMemoryUnexplained = "MemoryUnexplained"
+	// ConditionMemberBlocked means that no eviction would make room for a member.
+	ConditionMemberBlocked = "MemberBlocked"
+)
+
+// ConditionPoolUnavailable warns on a ModelDeployment that its pool can take no new pod.
+const ConditionPoolUnavailable = "PoolUnavailable"
+
+// Reasons that come of pools.
+const (
+	ReasonArbitrating    = "Arbitrating"
+	ReasonDRAUnavailable = "DRAUnavailable"
+	ReasonPoolMissing    = "PoolMissing"
+	ReasonNoNVML         = "NoNVML"
+	ReasonForeignUse     = "ForeignUse"
+	ReasonNeverFits      = "NeverFits"
+)

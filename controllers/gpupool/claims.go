@@ -1,0 +1,94 @@
+package gpupool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/workload"
+)
+
+var claimKind = resourcev1.SchemeGroupVersion.WithKind("ResourceClaim")
+
+// HasDRA reports whether the cluster serves ResourceClaims.
+func HasDRA(mapper meta.RESTMapper) (bool, error) {
+	_, err := mapper.RESTMapping(claimKind.GroupKind(), claimKind.Version)
+	if meta.IsNoMatchError(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// applyClaims makes the claims that a pool asks for, and removes the rest once no replica is on them.
+func (r *Reconciler) applyClaims(ctx context.Context, pool *v1alpha1.GPUPool) error {
+	owners, err := r.claimOwners(ctx, pool)
+	if err != nil {
+		return err
+	}
+	live := &metav1.PartialObjectMetadataList{}
+	live.SetGroupVersionKind(claimKind.GroupVersion().WithKind("ResourceClaimList"))
+	if err := r.Client.List(ctx, live, client.InNamespace(pool.Namespace), client.MatchingLabels{v1alpha1.LabelPool: pool.Name}); err != nil {
+		return err
+	}
+	var errs []error
+	missing := workload.ClaimNames(pool)
+	for i := range live.Items {
+		claim := &live.Items[i]
+		claim.SetGroupVersionKind(claimKind)
+		missing = slices.DeleteFunc(missing, func(name string) bool { return name == claim.Name })
+		switch want, wanted := owners[claim.Name]; {
+		case !claim.DeletionTimestamp.IsZero():
+		case !wanted:
+			errs = append(errs, client.IgnoreNotFound(r.Client.Delete(ctx, claim)))
+		case !equality.Semantic.DeepEqual(claim.OwnerReferences, want):
+			patch := client.MergeFrom(claim.DeepCopy())
+			claim.OwnerReferences = want
+			errs = append(errs, client.IgnoreNotFound(r.Client.Patch(ctx, claim, patch)))
+		}
+	}
+	for _, name := range missing {
+		claim := workload.Claim(pool, name)
+		claim.OwnerReferences = owners[name]
+		if err := r.Client.Create(ctx, claim); err != nil && !apierrors.IsAlreadyExists(err) {
+			errs = append(errs, fmt.Errorf("the ResourceClaim %q was refused: %w", name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// claimOwners lists the claims that should exist. Each belongs to the models on it as well as to
+// the pool, so that deleting the pool takes no GPU from under them.
+func (r *Reconciler) claimOwners(ctx context.Context, pool *v1alpha1.GPUPool) (map[string][]metav1.OwnerReference, error) {
+	var deployments appsv1.DeploymentList
+	if err := r.Client.List(ctx, &deployments, client.InNamespace(pool.Namespace), client.MatchingFields{IndexByPool: pool.Name}, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	owners := map[string][]metav1.OwnerReference{}
+	for _, name := range workload.ClaimNames(pool) {
+		owners[name] = nil
+	}
+	for i := range deployments.Items {
+		deployment := &deployments.Items[i]
+		if name, model := workload.ClaimOf(&deployment.Spec.Template.Spec), metav1.GetControllerOf(deployment); name != "" && model != nil {
+			model.Controller, model.BlockOwnerDeletion = nil, nil
+			owners[name] = append(owners[name], *model)
+		}
+	}
+	self := metav1.OwnerReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: "GPUPool", Name: pool.Name, UID: pool.UID, Controller: new(true)}
+	for name, models := range owners {
+		slices.SortFunc(models, func(a, b metav1.OwnerReference) int { return cmp.Compare(a.UID, b.UID) })
+		owners[name] = append([]metav1.OwnerReference{self}, slices.Compact(models)...)
+	}
+	return owners, nil
+}

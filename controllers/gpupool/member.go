@@ -1,0 +1,108 @@
+package gpupool
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/arbiter"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/workload"
+)
+
+// rollCall is how long a node waits for a pod that this leader has never heard. After that, the
+// pod's memory is like anyone else's that is in the way.
+const rollCall = 30 * time.Second
+
+// member is one running pod of a pool. It translates between the protocol and the arbiter.
+type member struct {
+	pod      *corev1.Pod
+	terms    arbiter.Pool
+	standing *arbiter.Standing
+	link     *control.Link[control.Report]
+	changed  func()
+	// hasNews means that changed is about to be called.
+	hasNews bool
+
+	dialledAt, lastBusy time.Time
+	view                control.View[control.Report]
+	// told is when each order was sent, since the last report.
+	told map[arbiter.Order]time.Time
+}
+
+func (m *member) pool() types.NamespacedName { return poolOf(m.pod) }
+
+func poolOf(pod *corev1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Labels[v1alpha1.LabelPool]}
+}
+
+// asSeen also reports whether the pod has processes that could hold memory or a turn.
+func (m *member) asSeen(now time.Time) (arbiter.Member, bool) {
+	seen := arbiter.Member{
+		ID: string(m.pod.UID), Model: m.pod.Labels[v1alpha1.LabelModel], Claim: workload.ClaimOf(&m.pod.Spec),
+		Pool: m.terms, Standing: m.standing, Leaving: !m.pod.DeletionTimestamp.IsZero(),
+	}
+	report, at := m.view.Report, m.view.ReceivedAt
+	switch {
+	case (report == nil || m.standing == nil && !seen.Leaving) && now.Sub(m.dialledAt) < rollCall:
+		seen.Contact = arbiter.Unheard
+	case !m.view.Connected:
+		seen.Contact = arbiter.Lost
+	}
+	present := m.view.Connected || slices.ContainsFunc(m.pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.Name == v1alpha1.EngineContainer && c.State.Running != nil
+	})
+	if report == nil || report.Share == nil {
+		return seen, present
+	}
+
+	share := report.Share
+	seen.State, seen.Since = states[report.State], at.Add(-report.StateFor)
+	seen.Requests, seen.LastUsed = report.Requests, at.Add(-report.IdleFor)
+	seen.Verdict, seen.ReadAt = arbiter.Verdict(share.Verdict), share.ReadAt
+	for _, gpu := range share.GPUs {
+		seen.GPUs = append(seen.GPUs, arbiter.GPU(gpu))
+	}
+	if turn := share.Turn; turn != nil {
+		seen.Turn = &arbiter.Turn{ID: turn.ID, Move: arbiter.Move(turn.Move), Since: at.Add(-turn.WaitedFor), Granted: turn.Granted}
+	}
+	if eviction := share.Eviction; eviction != nil {
+		seen.EvictedFor, seen.Stopping = eviction.Turn, eviction.Stop && seen.State != arbiter.Empty
+	}
+	return seen, present
+}
+
+// In every other state, a member has no engine that could be evicted.
+var states = map[control.State]arbiter.State{
+	control.Awake: arbiter.Awake, control.Draining: arbiter.Draining, control.Sleeping: arbiter.Asleep, control.Waking: arbiter.Asleep,
+}
+
+func (m *member) tell(order arbiter.Order, now time.Time) {
+	if m.view.Connected && now.Sub(m.told[order]) >= resendAfter {
+		m.told[order] = now
+		m.link.Send(commandFor(order))
+	}
+}
+
+func commandFor(order arbiter.Order) control.Command {
+	var command control.PoolCommand
+	switch order.Kind {
+	case arbiter.Evict:
+		eviction := &control.Eviction{Turn: order.Turn, Model: order.For, Stop: order.SleepLevel == 0, IfIdle: order.IfIdle}
+		return control.Command{Sleep: &control.Sleep{Level: order.SleepLevel, Eviction: eviction}}
+	case arbiter.Reprieve:
+		return control.Command{Wake: &control.Wake{}}
+	case arbiter.Grant:
+		command.Grant = order.Turn
+	case arbiter.ReportIdle:
+		command.ReportIdle = true
+	case arbiter.Dismiss:
+		command.Dismiss = &control.Dismissal{Turn: order.Turn, Message: order.Verdict.Message}
+	case arbiter.Judge:
+		command.Verdict = new(control.Verdict(order.Verdict))
+	}
+	return control.Command{Pool: &command}
+}

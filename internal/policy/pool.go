@@ -1,0 +1,54 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+
+	"catnap.dev/catnap/internal/control"
+)
+
+// A busy neighbour costs a newcomer as much as this many quiet ones.
+const busyWeight = 4
+
+// Tenant is a replica that is on one of a pool's claims.
+type Tenant struct {
+	Claim string
+	// Sibling means that it is of the same model as the replica that is being placed.
+	Sibling bool
+	// Busy means that it is pinned awake, or has had requests lately.
+	Busy bool
+}
+
+// ChooseClaim places a new replica away from its siblings, and then where it will have to wait least.
+func ChooseClaim(claims []string, tenants []Tenant) string {
+	siblings, load := map[string]int{}, map[string]int{}
+	for _, tenant := range tenants {
+		if load[tenant.Claim]++; tenant.Busy {
+			load[tenant.Claim] += busyWeight - 1
+		}
+		if tenant.Sibling {
+			siblings[tenant.Claim]++
+		}
+	}
+	return slices.MinFunc(claims, func(a, b string) int {
+		return cmp.Or(cmp.Compare(siblings[a], siblings[b]), cmp.Compare(load[a], load[b]))
+	})
+}
+
+// pin names the replicas that a pool may not evict. Those that are awake come first, so that a
+// pin costs no swap that it need not.
+func (d *decision) pin() {
+	rank := func(r Replica) int {
+		switch {
+		case r.is(control.Awake):
+			return 0
+		case r.rising() || r.is(control.Draining):
+			return 1
+		}
+		return 2
+	}
+	ranked := sorted(d.running, func(a, b Replica) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Index, b.Index)) })
+	for _, r := range ranked[:min(d.pinned, len(ranked))] {
+		d.plan.Pinned = append(d.plan.Pinned, r.Index)
+	}
+}

@@ -1,0 +1,93 @@
+package supervisor_test
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/test/sim/engine"
+	"catnap.dev/catnap/test/sim/gpu"
+)
+
+// launchMember returns a pool's member, which waits for its turn to start.
+func launchMember(t *testing.T) (*pod, gpu.Device) {
+	p := newPod(t, engine.Behaviour{})
+	device := p.addGPU("GPU-0")
+	p.flags = []string{"--pooled"}
+	p.launch()
+	p.connect()
+	return p, device
+}
+
+func (p *pod) turn() *control.Turn { return p.report().Share.Turn }
+
+func (p *pod) awaitAsk(move control.Move) string {
+	p.t.Helper()
+	p.Eventually(p.turn).Should(HaveValue(SatisfyAll(HaveField("Move", move), HaveField("Granted", false))))
+	return p.turn().ID
+}
+
+// grant returns once the grant has arrived.
+func (p *pod) grant(id string) {
+	p.t.Helper()
+	p.link.Send(control.Command{Pool: &control.PoolCommand{Grant: id}})
+	p.sendSettings()
+}
+
+func (p *pod) allowStart() {
+	p.t.Helper()
+	p.grant(p.awaitAsk(control.MoveStart))
+	p.Eventually(p.turn).Should(BeNil())
+}
+
+func evict(ifIdle bool) control.Command {
+	return control.Command{Sleep: &control.Sleep{Level: 1, Eviction: &control.Eviction{Turn: "theirs", Model: "dog", IfIdle: ifIdle}}}
+}
+
+func TestMemberLooksForRoomItselfAndUsesAGrantOnce(t *testing.T) {
+	p, device := launchMember(t)
+	first := p.awaitAsk(control.MoveStart)
+	p.Expect(device.SetForeign(4 * gpu.GiB)).To(Succeed())
+	p.grant(first)
+	p.Eventually(p.turn).Should(HaveField("ID", Not(Equal(first))))
+
+	p.Expect(device.SetForeign(0)).To(Succeed())
+	p.grant(first)
+	p.Expect(p.turn().Granted).To(BeFalse())
+	p.Expect(p.events(engine.KindStart)).To(BeEmpty())
+	p.allowStart()
+	p.Expect(p.report().Share.GPUs).To(ConsistOf(HaveField("Held", 6553*gpu.MiB)))
+}
+
+func TestMemberThatIsBusyIgnoresAnEvictionForTheIdle(t *testing.T) {
+	p, _ := launchMember(t)
+	p.allowStart()
+	running := p.stallStream()
+	p.link.Send(evict(true))
+	p.insist(wakeByHand())
+	p.release()
+	p.Eventually(running).Should(Receive(beWhole()))
+	p.Expect(p.report()).To(SatisfyAll(HaveField("State", control.Awake), HaveField("Share.Eviction", BeNil())))
+}
+
+func TestMemberServesAgainWhenTheOperatorLeavesInMidEviction(t *testing.T) {
+	p, _ := launchMember(t)
+	p.allowStart()
+	p.link.Send(evict(false))
+	p.awaitAsk(control.MoveSleep)
+	p.link.Close()
+	p.Expect(p.ask()).To(beWhole())
+	p.Expect(p.events(engine.KindSleepBegin)).To(BeEmpty())
+}
+
+func TestMemberStopsWithoutItsTurnWhenNoOperatorAnswers(t *testing.T) {
+	p, _ := launchMember(t)
+	p.allowStart()
+	p.terminate()
+	p.awaitAsk(control.MoveStop)
+	p.Expect(p.events(engine.KindExit)).To(BeEmpty())
+	p.link.Close()
+	p.Eventually(p.exited).Should(BeClosed())
+	p.Expect(p.events(engine.KindExit)).To(HaveLen(1))
+}
