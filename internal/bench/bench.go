@@ -63,7 +63,7 @@ func CheckDataset(ctx context.Context, plan Plan) error {
 // Model, Image and Node to the caller.
 //
 // Calls of report never overlap, and must be quick. One comes with each step, and up to ten a
-// second within it.
+// second within it. At a low rate, Run lowers GOMAXPROCS until the rate has finished.
 func Run(ctx context.Context, target Target, plan Plan, report func(Progress)) (v1alpha1.Run, error) {
 	if plan.Spec.Sleep != nil && target.Engine == nil {
 		return v1alpha1.Run{}, errors.New("the sleep suite needs an engine under Catnap's supervisor")

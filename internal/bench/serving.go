@@ -20,6 +20,9 @@ const (
 	maxInFlightBytes = 256 << 20
 	spareFiles       = 64
 
+	// Above this rate, sending alone may need several processors.
+	maxGentleRate = 100
+
 	// The generator is late when its 99th percentile is past both of these.
 	lateAfter      = 10 * time.Millisecond
 	lateShareOfGap = 0.05
@@ -54,8 +57,13 @@ func (r *runner) serveAt(ctx context.Context, name string, work workload) error 
 		return err
 	}
 	t := &tally{goodput: suite.Goodput}
-	g := generator{client: r.client, request: work.pass(), tally: t, onEnd: r.progress.advance}
+	g := generator{client: r.client, request: work.pass(), tally: t, onSend: func(int) {}, onEnd: r.progress.advance}
 	g.slots, g.capped = slotsFor(suite.MaxConcurrency, work.requestBytes, openFileLimit())
+	if rate <= maxGentleRate {
+		few := fewProcessors()
+		defer few.restore()
+		g.onSend = few.fit
+	}
 	took, err := g.run(ctx, arrivals(r.Seed, int(suite.Requests), rate, burstiness))
 	if err != nil {
 		return err
@@ -111,6 +119,7 @@ type generator struct {
 	client  completer
 	request func(i int) openai.Request
 	tally   *tally
+	onSend  func(inFlight int)
 	onEnd   func()
 	slots   int
 	// capped means that a wait for a slot is the user's wish, and so no lateness.
@@ -148,6 +157,7 @@ func (g *generator) run(ctx context.Context, offsets []time.Duration) (time.Dura
 			cancel(openai.ErrSilent)
 			break
 		}
+		g.onSend(len(slots))
 		inFlight.Go(func() {
 			defer func() { <-slots }()
 			completion, err := g.client.Complete(ctx, g.request(i))

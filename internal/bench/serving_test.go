@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"math"
+	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -37,7 +38,8 @@ func (s *slowServer) Complete(context.Context, openai.Request) (openai.Completio
 
 func generate(t *testing.T, server *slowServer, slots int, capped bool, offsets []time.Duration) (result v1alpha1.ServingResult, err error) {
 	synctest.Test(t, func(t *testing.T) {
-		g := generator{client: server, request: func(int) openai.Request { return openai.Request{} }, tally: &tally{}, onEnd: func() {}, slots: slots, capped: capped}
+		g := generator{client: server, request: func(int) openai.Request { return openai.Request{} }, tally: &tally{}, slots: slots, capped: capped}
+		g.onSend, g.onEnd = func(int) {}, func() {}
 		var took time.Duration
 		took, err = g.run(t.Context(), offsets)
 		result = g.tally.result("", took)
@@ -88,4 +90,16 @@ func TestASilentServerEndsTheRate(t *testing.T) {
 	_, err := generate(t, server, 1, true, make([]time.Duration, 50))
 	g.Expect(err).To(MatchError(openai.ErrSilent))
 	g.Expect(server.seen).To(Equal(1))
+}
+
+func TestProcessorsFollowTheStreams(t *testing.T) {
+	g := NewWithT(t)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	few := fewProcessors()
+	for _, step := range [][2]int{{1, 1}, {streamsPerProcessor, 2}, {1, 2}, {maxInFlight, 3}} {
+		few.fit(step[0])
+		g.Expect(runtime.GOMAXPROCS(0)).To(Equal(step[1]))
+	}
+	fewProcessors().restore()
+	g.Expect(runtime.GOMAXPROCS(0)).To(Equal(3))
 }

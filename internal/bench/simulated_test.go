@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -185,9 +184,10 @@ func TestSameAnswer(t *testing.T) {
 	for name, c := range map[string]struct {
 		behaviour engine.Behaviour
 		same      bool
+		warnings  int
 	}{
-		"a near tie that flips": {engine.Behaviour{NearTie: true, Noise: 0.001}, true},
-		"nonsense":              {engine.Behaviour{NonsenseAfterLevels: []int{2}}, false},
+		"a near tie that flips": {engine.Behaviour{NearTie: true, Noise: 0.001}, true, 0},
+		"nonsense":              {engine.Behaviour{NonsenseAfterLevels: []int{2}}, false, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			target, _ := startSimulated(t, c.behaviour)
@@ -195,7 +195,7 @@ func TestSameAnswer(t *testing.T) {
 			target.SleepLevel = 2
 			run, err := Run(t.Context(), target, Plan{Spec: &v1alpha1.ModelBenchmarkSpec{Sleep: &v1alpha1.SleepSuite{Iterations: 1}}}, nil)
 			g.Expect(run.Sleep, err).To(And(HaveField("SameAnswer", c.same), HaveField("Level", int32(2))))
-			g.Expect(len(run.Warnings) == 0).To(Equal(c.same), fmt.Sprint(run.Warnings))
+			g.Expect(run.Warnings).To(HaveLen(c.warnings))
 		})
 	}
 }

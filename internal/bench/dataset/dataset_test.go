@@ -131,7 +131,7 @@ func TestASampleIsBoundedInBytes(t *testing.T) {
 	for range 1000 {
 		s.offer(record)
 	}
-	NewWithT(t).Expect(len(s.records())).To(Equal(MaxSampleBytes >> 20))
+	NewWithT(t).Expect(s.records()).To(HaveLen(MaxSampleBytes >> 20))
 }
 
 func FuzzFormats(f *testing.F) {
