@@ -24,7 +24,7 @@ type section struct {
 	measure   func(context.Context, *rig) ([]figure, error)
 }
 
-var sections = []section{wakeSection, cpuSection, cutSection, memorySection}
+var sections = []section{wakeSection, swapSection, arbiterSection, cpuSection, cutSection, memorySection, runnerSection}
 
 // sectionTimeout is many times what a section takes, even on a busy machine.
 const sectionTimeout = 10 * time.Minute

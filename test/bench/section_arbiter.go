@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"catnap.dev/catnap/internal/arbiter"
+	"catnap.dev/catnap/internal/stats"
+	"catnap.dev/catnap/internal/units"
+	"catnap.dev/catnap/test/sim/pool"
+)
+
+const (
+	traceModels = 12
+	traceGPUs   = 2
+	traceBursts = 2000
+	// The trace begins once every model has started.
+	traceBegins = 10 * time.Minute
+
+	modelsPerNode = 20
+	gpusPerNode   = 4
+)
+
+// defaultTerms are a GPUPool's, with sizes in hundredths of a GPU.
+var defaultTerms = arbiter.Pool{MinAwakeTime: 10 * time.Second, MaxWait: 30 * time.Second, DrainTimeout: 5 * time.Minute, Headroom: 1}
+
+var arbiterSection = section{
+	name: "arbiter",
+	simulated: "The waits: the real arbiter, with a pool's default settings, runs simulated members in simulated time. " +
+		"Its time per event is real, on made-up reports.",
+	measure: measureArbiter,
+}
+
+func measureArbiter(context.Context, *rig) ([]figure, error) {
+	var figures []figure
+	for _, load := range []struct {
+		burstEvery time.Duration
+		limit      *float64
+	}{{10 * time.Second, new(0.5)}, {30 * time.Second, nil}} {
+		trace := burstyTrace(load.burstEvery)
+		outcome, baseline := pool.Run(trace), firstComeFirstServed(trace)
+		if len(outcome.Violations) > 0 || len(outcome.Waits) != len(trace.Requests) {
+			return nil, fmt.Errorf("served %d of %d requests; violations: %q", len(outcome.Waits), len(trace.Requests), outcome.Violations)
+		}
+		ours, theirs := stats.Mean(outcome.Waits), stats.Mean(baseline)
+		figures = append(figures, figure{
+			name:  fmt.Sprintf("Mean wait in a pool ÷ first come, first served, a burst every %s (simulated)", load.burstEvery),
+			value: float64(ours) / float64(theirs), format: "%.2f", limit: load.limit,
+			basis: fmt.Sprintf("%.1fs ÷ %.1fs; all %d requests served, the longest waits %.0fs and %.0fs",
+				ours.Seconds(), theirs.Seconds(), len(baseline), slices.Max(outcome.Waits).Seconds(), slices.Max(baseline).Seconds()),
+		})
+	}
+
+	var small, large []time.Duration
+	for range 9 {
+		small, large = append(small, timePerEvent(100)), append(large, timePerEvent(1000))
+	}
+	at100, at1000 := stats.Percentile(small, 50), stats.Percentile(large, 50)
+	return append(figures, figure{
+		name:  "Arbiter time per event at 1,000 models ÷ at 100",
+		value: float64(at1000) / float64(at100), format: "%.2f", limit: new(2.0),
+		basis: fmt.Sprintf("%s ÷ %s; %d models to a node", units.RoundDuration(at1000), units.RoundDuration(at100), modelsPerNode),
+	}), nil
+}
+
+// burstyTrace has the n-th model get 1/n as many bursts as the first. One model fits a GPU at a time.
+func burstyTrace(burstEvery time.Duration) pool.Scenario {
+	random := rand.New(rand.NewPCG(1, 2))
+	between := func(low, high time.Duration) time.Duration {
+		return low + time.Duration(random.Int64N(int64(high-low)))
+	}
+	around := func(mean time.Duration) time.Duration { return time.Duration(random.ExpFloat64() * float64(mean)) }
+
+	s := pool.Scenario{Pool: defaultTerms, GPUSize: 100, MaxLatency: time.Millisecond}
+	var lots []int
+	for i := range traceModels {
+		swap := between(time.Second, 3*time.Second)
+		s.Models = append(s.Models, pool.Model{
+			GPUs: []int{i % traceGPUs}, Standing: arbiter.Standing{SleepLevel: 1}, Awake: 70, Asleep: 2,
+			StartTime: 30 * time.Second, SleepTime: swap / 2, WakeTime: swap / 2,
+		})
+		lots = append(lots, slices.Repeat([]int{i}, 1000/(i+1))...)
+	}
+	begins := traceBegins
+	for range traceBursts {
+		begins += around(burstEvery)
+		model, at := lots[random.IntN(len(lots))], begins
+		for range 1 + random.IntN(15) {
+			s.Requests = append(s.Requests, pool.Request{Model: model, At: at, Takes: between(time.Second, 3*time.Second)})
+			at += around(time.Second)
+		}
+	}
+	slices.SortStableFunc(s.Requests, func(a, b pool.Request) int { return cmp.Compare(a.At, b.At) })
+	return s
+}
+
+// firstComeFirstServed returns the waits on GPUs that admit requests strictly in order. A run of
+// requests for one model is served side by side, and a swap follows the last one's end.
+func firstComeFirstServed(s pool.Scenario) (waits []time.Duration) {
+	var gpus [traceGPUs]struct {
+		awake              int
+		admitted, finishes time.Duration
+	}
+	for _, r := range s.Requests {
+		gpu := &gpus[s.Models[r.Model].GPUs[0]]
+		gpu.admitted = max(gpu.admitted, r.At)
+		if gpu.awake != r.Model {
+			gpu.admitted = max(gpu.admitted, gpu.finishes) + s.Models[gpu.awake].SleepTime + s.Models[r.Model].WakeTime
+		}
+		gpu.awake, gpu.finishes = r.Model, max(gpu.finishes, gpu.admitted+r.Takes)
+		waits = append(waits, gpu.admitted-r.At)
+	}
+	return waits
+}
+
+// timePerEvent times a report from a sleeper that wants to wake, on a random node of a full cluster.
+func timePerEvent(models int) time.Duration {
+	const events = 2000
+	now := time.Now()
+	var ledger arbiter.Ledger
+	members, nodes := make([]arbiter.Member, models), make([]string, models)
+	for i := range members {
+		gpu := arbiter.GPU{UUID: fmt.Sprint(i % gpusPerNode), Total: 100, Used: 78, Free: 22, Held: 2, Awake: 70, Asleep: 2}
+		m := arbiter.Member{ID: fmt.Sprint(i), Pool: defaultTerms, Standing: &arbiter.Standing{SleepLevel: 1}, State: arbiter.Asleep, ReadAt: now}
+		if i%modelsPerNode < gpusPerNode {
+			m.State, gpu.Held = arbiter.Awake, gpu.Awake
+		}
+		m.GPUs = []arbiter.GPU{gpu}
+		members[i], nodes[i] = m, fmt.Sprint(i/modelsPerNode)
+		ledger.Put(nodes[i], m)
+	}
+	random := rand.New(rand.NewPCG(3, 4))
+	began := time.Now()
+	for range events {
+		i := random.IntN(models/modelsPerNode)*modelsPerNode + gpusPerNode + random.IntN(modelsPerNode-gpusPerNode)
+		asking := members[i]
+		asking.Requests, asking.Turn = 1, &arbiter.Turn{ID: asking.ID, Move: arbiter.Wake, Since: now}
+		ledger.Put(nodes[i], asking)
+		ledger.Decide(nodes[i], now)
+		ledger.Put(nodes[i], members[i])
+	}
+	return time.Since(began) / events
+}
