@@ -116,7 +116,7 @@ func listeningAddresses(g Gomega, root string) []net.IP {
 	}
 	v4, err := fs.NetTCP() //nolint:staticcheck // Its slowness on large hosts does not matter here.
 	g.Expect(err).NotTo(HaveOccurred())
-	v6, _ := fs.NetTCP6() // A host may have no IPv6. //nolint:staticcheck // Its slowness on large hosts does not matter here.
+	v6, _ := fs.NetTCP6() //nolint:staticcheck // As above. A host may have no IPv6.
 	var addresses []net.IP
 	for _, socket := range slices.Concat(v4, v6) {
 		if socket.St == listening && slices.Contains(descriptors, fmt.Sprintf("socket:[%d]", socket.Inode)) {
