@@ -48,7 +48,7 @@ test-vllm: local-cluster ## Run the contract and the main story against real vLL
 
 .PHONY: bench
 bench: local-cluster ## Measure the figures of docs/performance.md; SECTION=name for one of them.
-	test/vllm/install.sh bin/vllm-env
+	$(if $(filter-out runner,$(SECTION)),,test/vllm/install.sh bin/vllm-env)
 	go run ./test/bench $(if $(SECTION),-section $(SECTION))
 
 .PHONY: generate

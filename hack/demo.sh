@@ -41,7 +41,15 @@ run "kubectl wait --for=jsonpath={.status.wake.count}=1 mdep/qwen --timeout=60s"
 say "4. Status holds the memory freed and the wake time."
 run "kubectl describe mdep qwen | sed -n '/^Status:/,\$p'"
 
-#POOL
+say "5. Three models take turns on one GPU, which has room for one of them awake."
+run "kubectl apply -f config/samples/pool.yaml"
+run "kubectl wait --for=condition=Ready mdep/a mdep/b mdep/c --timeout=60s"
+for model in a b c; do
+	ask "$model"
+done
+run "kubectl wait --for=jsonpath={.status.wake.count} mdep/c --timeout=60s"
+run "kubectl get mdep a b c"
+run "kubectl describe gpupool shared | sed -n '/^Status:/,\$p'"
 
 say "6. A benchmark runs as a Job, and leaves a report."
 run "cat config/samples/benchmark.yaml"
