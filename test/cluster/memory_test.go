@@ -10,8 +10,10 @@ import (
 )
 
 var _ = Describe("Memory in status", func() {
-	It("is summed over a pod's GPUs", func() {
-		memory := deploy("m", "{gpus: 2, args: [--tensor-parallel-size=2]}").sleepNow().status().Memory
+	It("is summed over the GPUs that the engine uses", func() {
+		m := draft("m", "args: [--tensor-parallel-size=2]")
+		m.withGPUs(3, 8*gpu.GiB)
+		memory := m.apply().ready().sleepNow().status().Memory
 		Expect([]string{memory.Total.String(), memory.Freed.String(), memory.FreedPercent}).To(Equal([]string{"16Gi", "10544Mi", "73.2"}))
 	})
 

@@ -112,10 +112,10 @@ var _ = Describe("Several replicas", func() {
 	})
 
 	It("show an autoscaler their number and their selector", func() {
-		m := deploy("m", "replicas: 2").settled(2)
+		m := deploy("m", "replicas: 3").settled(3)
 		var scale autoscalingv1.Scale
 		Expect(kube.SubResource("scale").Get(ctx, m.object, &scale)).To(Succeed())
-		Expect(scale.Status.Replicas).To(BeEquivalentTo(2))
+		Expect(scale.Status.Replicas).To(BeEquivalentTo(3))
 		selector := must(labels.Parse(scale.Status.Selector))
 		Expect(selector.Empty()).To(BeFalse())
 		Expect(m.pods()).To(HaveEach(Satisfy(func(pod corev1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) })))

@@ -73,8 +73,8 @@ var _ = Describe("Scaling to zero", func() {
 	})
 
 	It("starts no pod for a wrong key, a wrong name or a spec change, but does by hand", func() {
-		createSecret("keys", map[string]string{"m": "sesame"})
-		m := deploy("m", "{apiKeySecretRef: {name: keys, key: m}, sleep: {scaleToZeroAfter: 2s}}").atZero()
+		createSecret("api", map[string]string{"m": "sesame"})
+		m := deploy("m", "{apiKeySecretRef: {name: api, key: m}, sleep: {scaleToZeroAfter: 2s}}").atZero()
 		Expect(m.ask(call{key: "wrong"}).Status).To(Equal(http.StatusUnauthorized))
 		Expect(m.ask(call{key: "sesame", name: "other"}).Status).To(Equal(http.StatusNotFound))
 		m.patch("{args: [--max-model-len=512], sleep: {scaleToZeroAfter: 1h}}")
