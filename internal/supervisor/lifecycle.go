@@ -12,7 +12,7 @@ import (
 
 // keepEngineRunning starts one engine after another, until the pod stops.
 func (s *supervisor) keepEngineRunning(ctx context.Context) {
-	var restarts restartPolicy
+	restarts := restartPolicy{pooled: s.Pooled}
 	stopped := control.Entry{Kind: control.Stopped}
 	for unloaded := false; !s.isStopping(); {
 		run := s.runEngine(ctx, unloaded)
@@ -21,6 +21,7 @@ func (s *supervisor) keepEngineRunning(ctx context.Context) {
 			break
 		}
 		if unloaded = run.entry.Kind == control.Stopped; unloaded {
+			restarts.afterEviction()
 			s.record.enter(control.Unloaded, run.entry)
 			continue
 		}

@@ -9,6 +9,8 @@ import (
 const (
 	firstBackOff = 100 * time.Millisecond
 	maxBackOff   = 30 * time.Second
+	// In a pool each try holds the GPU, and may evict a healthy neighbour.
+	maxPooledBackOff = 10 * time.Minute
 	// An engine that has lasted this long owes nothing for earlier crashes.
 	steadyRun = time.Minute
 	// After this many useless runs in a row, holding requests only wastes their callers' time.
@@ -27,6 +29,7 @@ type run struct {
 
 // restartPolicy decides when the next engine starts.
 type restartPolicy struct {
+	pooled      bool
 	everStarted bool
 	backOff     time.Duration
 	uselessRuns int
@@ -38,7 +41,6 @@ func (p *restartPolicy) after(r run) (delay time.Duration, failing bool) {
 	if steady {
 		p.backOff = 0
 	}
-	p.backOff = min(max(2*p.backOff, firstBackOff), maxBackOff)
 
 	// A failed sleep or wake says nothing against the next start. The operator bounds those.
 	if steady || r.served || r.entry.Kind != control.EngineFailed {
@@ -46,6 +48,16 @@ func (p *restartPolicy) after(r run) (delay time.Duration, failing bool) {
 	} else {
 		p.uselessRuns++
 	}
+	shortest, longest := firstBackOff, maxBackOff
+	if p.pooled && p.uselessRuns >= maxUselessRuns {
+		shortest, longest = maxBackOff, maxPooledBackOff
+	}
+	p.backOff = min(max(2*p.backOff, shortest), longest)
 	p.everStarted = p.everStarted || r.started
 	return p.backOff, !p.everStarted || p.uselessRuns >= maxUselessRuns
+}
+
+// afterEviction clears the slate, since that engine worked until it was told to stop.
+func (p *restartPolicy) afterEviction() {
+	p.everStarted, p.backOff, p.uselessRuns = true, 0, 0
 }

@@ -46,6 +46,36 @@ func TestRestartPolicy(t *testing.T) {
 	}
 }
 
+func TestPoolMemberThatKeepsFailingTriesRarely(t *testing.T) {
+	policy := restartPolicy{pooled: true}
+	var delays []time.Duration
+	for range 9 {
+		delay, _ := policy.after(failedStart("no such model"))
+		delays = append(delays, delay)
+	}
+	g := NewWithT(t)
+	g.Expect(delays).To(Equal([]time.Duration{
+		100 * time.Millisecond, 200 * time.Millisecond, 30 * time.Second,
+		time.Minute, 2 * time.Minute, 4 * time.Minute, 8 * time.Minute, 10 * time.Minute, 10 * time.Minute,
+	}))
+
+	delay, failing := policy.after(run{entry: control.Entry{Kind: control.EngineFailed}, started: true, served: true})
+	g.Expect(delay).To(Equal(maxBackOff), "requests are held again, so the wait is a short one")
+	g.Expect(failing).To(BeFalse())
+}
+
+func TestOneFailedStartAfterAnEvictionKeepsItsRequests(t *testing.T) {
+	policy := restartPolicy{pooled: true}
+	for range maxUselessRuns {
+		policy.after(failedStart("the hub is down"))
+	}
+	policy.afterEviction()
+	delay, failing := policy.after(failedStart("the hub is down"))
+	g := NewWithT(t)
+	g.Expect(delay).To(Equal(firstBackOff))
+	g.Expect(failing).To(BeFalse())
+}
+
 func TestWakeTimeout(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(wakeTimeout(10*time.Minute, time.Minute)).To(Equal(5 * time.Minute))

@@ -122,7 +122,11 @@ func (s *share) begin() (begun bool) {
 		if begun = !takes || s.footprint.hasRoom(); !begun {
 			s.turn.ID, s.turn.Granted = rand.Text(), false
 		} else if takes {
-			s.eviction, s.verdict = nil, control.Verdict{}
+			s.eviction = nil
+			// A final verdict also shuts the gate. The operator lifts that only while reports show it.
+			if !s.verdict.Final {
+				s.verdict = control.Verdict{}
+			}
 		}
 		return !begun
 	})
