@@ -1,6 +1,7 @@
 package modelbenchmark
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,7 +98,8 @@ func (r *Reconciler) assign(assignment *control.Assignment, memory *memory) (err
 }
 
 // writeReport returns the report as it is stored, which is an earlier attempt's if one got through.
-func (r *Reconciler) writeReport(ctx context.Context, seen lifecycle.Observation, failure string) (*v1alpha1.BenchmarkReport, error) {
+// One that a quota or a policy has refused for too long comes back failed, and without a name.
+func (r *Reconciler) writeReport(ctx context.Context, seen lifecycle.Observation, failure string, memory *memory) (*v1alpha1.BenchmarkReport, error) {
 	var runs []v1alpha1.Run
 	if state := seen.Runner.Report; state != nil {
 		runs = state.Runs
@@ -113,6 +115,14 @@ func (r *Reconciler) writeReport(ctx context.Context, seen lifecycle.Observation
 	}
 	if apierrors.IsAlreadyExists(err) {
 		return r.storedReport(ctx, seen.Benchmark)
+	}
+	if writes.IsRefusal(err) {
+		memory.firstRefusal = cmp.Or(memory.firstRefusal, seen.Now)
+		if seen.Now.Sub(memory.firstRefusal) > refusalTimeout {
+			report = lifecycle.Report(seen.Benchmark, runs, "the report could not be stored: "+err.Error(), now)
+			report.Name = ""
+			return report, nil
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("writing the report: %w", err)
@@ -139,10 +149,10 @@ func (r *Reconciler) cleanUp(ctx context.Context, seen lifecycle.Observation, me
 		pod != nil && (pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed):
 		r.forget(client.ObjectKeyFromObject(seen.Benchmark))
 		return ctrl.Result{}, nil
+	case seen.RunnerLingers():
+		return ctrl.Result{}, client.IgnoreNotFound(r.Client.Delete(ctx, seen.Job, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 	case seen.Runner.Connected:
 		memory.runner.Send(control.Command{Dismiss: true})
-	case seen.Now.Sub(seen.LastContact) > 2*recheckInterval:
-		return ctrl.Result{}, client.IgnoreNotFound(r.Client.Delete(ctx, seen.Job, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 	}
 	return ctrl.Result{RequeueAfter: recheckInterval}, nil
 }

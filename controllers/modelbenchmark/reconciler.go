@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
@@ -34,6 +35,8 @@ const (
 	statusInterval = time.Second
 	// recheckInterval renews the runner's token, and notices what has taken too long.
 	recheckInterval = 5 * time.Second
+	// refusalTimeout is how long the results, and so the model, wait for room for the report.
+	refusalTimeout = 10 * time.Minute
 )
 
 // Reconciler reconciles ModelBenchmarks, one at a time, so that no two take a model's turn at once.
@@ -56,6 +59,7 @@ type memory struct {
 	runner        *control.Link[job.State]
 	lastContact   time.Time
 	statusWritten time.Time
+	firstRefusal  time.Time
 	// report is the stored one, once that is known to exist.
 	report *v1alpha1.BenchmarkReport
 }
@@ -63,11 +67,11 @@ type memory struct {
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	benchmark := new(v1alpha1.ModelBenchmark)
-	if err := r.Client.Get(ctx, request.NamespacedName, benchmark); client.IgnoreNotFound(err) != nil {
-		return ctrl.Result{}, err
-	} else if err != nil || !benchmark.DeletionTimestamp.IsZero() {
+	if err := r.Client.Get(ctx, request.NamespacedName, benchmark); apierrors.IsNotFound(err) || !benchmark.DeletionTimestamp.IsZero() {
 		r.forget(request.NamespacedName) // The garbage collector ends its Job and its copies.
 		return ctrl.Result{}, nil
+	} else if err != nil {
+		return ctrl.Result{}, err
 	}
 	if len(r.Keyring.PublicKeys()) == 0 {
 		return ctrl.Result{RequeueAfter: statusInterval}, nil
@@ -94,7 +98,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if !step.End {
 		return r.showProgress(ctx, benchmark, step, memory)
 	}
-	if memory.report, err = r.writeReport(ctx, seen, step.Failure); err != nil {
+	if memory.report, err = r.writeReport(ctx, seen, step.Failure, memory); writes.IsRefusal(err) {
+		return r.showProgress(ctx, benchmark, lifecycle.Step{Progress: err.Error()}, memory)
+	} else if err != nil {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{}, r.conclude(ctx, benchmark, memory)

@@ -70,10 +70,10 @@ func Decide(o Observation) Step {
 	}
 	state, spec := o.Runner.Report, &o.Benchmark.Spec
 	switch {
-	case state != nil && state.Failure != "":
-		return fail("%s", state.Failure)
 	case state != nil && state.Done >= max(len(spec.Variants), 1):
 		return Step{End: true}
+	case state != nil && state.Failure != "":
+		return fail("%s", state.Failure)
 	case o.Model == nil:
 		return fail("the model %q was deleted", spec.ModelRef.Name)
 	case !o.Runner.Connected:
@@ -82,7 +82,7 @@ func Decide(o Observation) Step {
 		step.Variant = o.existingVariant()
 		return step
 	case !state.Prepared:
-		return wait("reading the dataset")
+		return o.awaitDataset()
 	case len(spec.Variants) == 0:
 		return o.assign(o.Model, "", state)
 	}
@@ -107,7 +107,7 @@ func (o Observation) awaitTurn() Step {
 			return fail("%s; to measure a temporary copy, add spec.variants, such as [{name: copy}]", cause)
 		}
 	}
-	return Step{Begin: true, Progress: "starting the runner"}
+	return Step{Begin: true, Progress: startingRunner}
 }
 
 func isOlder(a, b *v1alpha1.ModelBenchmark) bool {

@@ -17,7 +17,7 @@ import (
 	"catnap.dev/catnap/internal/workload"
 )
 
-// AnnotationModel, on a runner's pod, holds the model's name, which may not fit a label.
+// AnnotationModel is on a runner's pod. It holds the model's name, which may not fit a label.
 const AnnotationModel = "catnap.dev/model-name"
 
 const datasetPath = "/catnap/dataset"

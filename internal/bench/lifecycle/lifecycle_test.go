@@ -91,6 +91,26 @@ func TestDecide(t *testing.T) {
 			func(o *Observation) { unreachable(o); o.Now = o.Now.Add(11 * time.Minute) }, fails("nothing was heard"),
 		},
 		"makes no second Job": {func(o *Observation) { unreachable(o); o.Job = nil }, fails("was deleted")},
+		"makes its first": {
+			func(o *Observation) {
+				o.Job, o.RunnerPod, o.Runner = nil, nil, control.View[job.State]{}
+				o.Benchmark.Status.Progress = startingRunner
+			}, HaveField("CreateJob", true),
+		},
+		"makes no second Job under a new operator": {
+			func(o *Observation) {
+				o.Job, o.RunnerPod, o.Runner = nil, nil, control.View[job.State]{}
+				o.Benchmark.Status.Progress = "sleep: 1 of 3"
+			}, fails("was deleted"),
+		},
+		"completes although its runner has since been stopped": {
+			func(o *Observation) { o.Runner.Report.Done, o.Runner.Report.Failure = 1, "stopped" }, Equal(Step{End: true}),
+		},
+		"gives up on a dataset that never ends": {
+			func(o *Observation) {
+				o.Runner.Report.Prepared, o.RunnerPod.Status.StartTime = false, new(metav1.NewTime(o.Now.Add(-time.Hour)))
+			}, fails("has not read its dataset"),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := running()
@@ -98,6 +118,17 @@ func TestDecide(t *testing.T) {
 			NewWithT(t).Expect(Decide(o)).To(test.want)
 		})
 	}
+}
+
+func TestARunnerHasLittleTimeToStop(t *testing.T) {
+	g, o := NewWithT(t), running()
+	o.Benchmark.Status.CompletionTime = new(metav1.NewTime(o.Now))
+	o.Now = o.Now.Add(2 * silenceAfterEnd)
+	g.Expect(o.RunnerLingers()).To(BeFalse(), "it can still be dismissed")
+	o.Runner.Connected = false
+	g.Expect(o.RunnerLingers()).To(BeTrue(), "it is out of reach")
+	o.Runner.Connected, o.Now = true, o.Now.Add(lifeAfterEnd)
+	g.Expect(o.RunnerLingers()).To(BeTrue(), "it answers, but is stuck")
 }
 
 func TestACopyIsPatchedButStaysPrivate(t *testing.T) {

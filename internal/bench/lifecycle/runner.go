@@ -12,14 +12,25 @@ import (
 	"catnap.dev/catnap/internal/workload"
 )
 
-// A model cannot sleep while its benchmark runs, so a runner may not keep it waiting for good.
-const runnerTimeout = 10 * time.Minute
+// A model cannot sleep while its benchmark runs, and its next benchmark waits for the runner to
+// stop, so a runner may not keep either waiting for good.
+const (
+	runnerTimeout  = 10 * time.Minute
+	datasetTimeout = 30 * time.Minute
+	// The first is for a runner that is out of reach, the second for one that was told to stop.
+	silenceAfterEnd = 10 * time.Second
+	lifeAfterEnd    = time.Minute
+)
+
+// startingRunner is the progress until the Job has been seen. Any other tells a new operator
+// that a missing Job has been deleted.
+const startingRunner = "starting the runner"
 
 func (o Observation) awaitRunner() Step {
 	pod, trouble := o.RunnerPod, ""
 	switch {
-	case o.Job == nil && o.Runner.Report == nil:
-		return Step{CreateJob: true, Progress: "starting the runner"}
+	case o.Job == nil && o.Runner.Report == nil && o.Benchmark.Status.Progress == startingRunner:
+		return Step{CreateJob: true, Progress: startingRunner}
 	case pod != nil && (pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded):
 		return fail("the runner ended before its work did: %s", describeEnd(pod))
 	case o.Job == nil || o.Job.Status.Failed > 0 || pod == nil && o.Runner.Report != nil:
@@ -39,6 +50,23 @@ func (o Observation) awaitRunner() Step {
 		return Step{Progress: o.Benchmark.Status.Progress}
 	}
 	return wait("waiting for the runner: %s", trouble)
+}
+
+// awaitDataset gives up on a volume that hangs, as a lost NFS server's does.
+func (o Observation) awaitDataset() Step {
+	if pod := o.RunnerPod; pod != nil && pod.Status.StartTime != nil && o.Now.Sub(pod.Status.StartTime.Time) > datasetTimeout {
+		return fail("the runner has not read its dataset in %s", datasetTimeout)
+	}
+	return wait("reading the dataset")
+}
+
+// RunnerLingers reports whether the runner of a benchmark that has ended will not stop by itself.
+func (o Observation) RunnerLingers() bool {
+	if !o.Runner.Connected {
+		return o.Now.Sub(o.LastContact) > silenceAfterEnd
+	}
+	end := o.Benchmark.Status.CompletionTime
+	return end != nil && o.Now.Sub(end.Time) > lifeAfterEnd
 }
 
 func describeEnd(pod *corev1.Pod) string {
