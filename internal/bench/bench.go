@@ -90,11 +90,12 @@ type runner struct {
 
 func (r *runner) run(ctx context.Context) error {
 	r.begin("warming up", 1)
+	cold := glance(ctx, r.Engine)
 	var err error
 	if r.dialect, err = learnDialect(ctx, r.client); err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
-	if r.watch, err = newWatch(ctx, r.Engine); err != nil {
+	if r.watch, err = newWatch(ctx, r.Engine, cold); err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
 	if r.Engine == nil {

@@ -17,7 +17,6 @@ import (
 const (
 	// Each look costs the engine a scrape, so looks are rare.
 	watchInterval = 5 * time.Second
-	lookTimeout   = time.Minute
 	maxNameBytes  = 128
 )
 
@@ -35,7 +34,18 @@ type watch struct {
 	replaced      error
 }
 
-func newWatch(ctx context.Context, engine instrument.Engine) (*watch, error) {
+// glance returns nil where no engine serves yet, which the warm-up may change.
+func glance(ctx context.Context, engine instrument.Engine) *instrument.Facts {
+	if engine != nil {
+		if facts, err := engine.Facts(ctx); err == nil {
+			return &facts
+		}
+	}
+	return nil
+}
+
+// newWatch counts others' requests from before the warm-up if it can, as they may outlast it.
+func newWatch(ctx context.Context, engine instrument.Engine, cold *instrument.Facts) (*watch, error) {
 	if engine == nil {
 		return nil, nil
 	}
@@ -46,12 +56,14 @@ func newWatch(ctx context.Context, engine instrument.Engine) (*watch, error) {
 	if first.Report.Engine == nil {
 		return nil, errors.New(first.Report.Explain())
 	}
-	return &watch{engine: engine, first: first, otherGPUBytes: first.OtherGPUBytes}, nil
+	w := &watch{engine: engine, first: first, otherGPUBytes: first.OtherGPUBytes}
+	if cold != nil && cold.Report.ID == first.Report.ID {
+		w.first.OtherRequests, w.otherRequests = cold.OtherRequests, first.OtherRequests-cold.OtherRequests
+	}
+	return w, nil
 }
 
 func readFacts(ctx context.Context, engine instrument.Engine) (instrument.Facts, error) {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
 	facts, err := engine.Facts(ctx)
 	if err != nil {
 		return facts, fmt.Errorf("reading the engine: %w", err)

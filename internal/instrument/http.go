@@ -21,6 +21,8 @@ const (
 	maxReplyBytes = 1 << 20
 	// A token is renewed by the operator, which may be away for a while.
 	renewalTimeout = 10 * time.Minute
+	// factsTimeout bounds one attempt, and so not the wait for a token.
+	factsTimeout = time.Minute
 )
 
 // Handler serves an engine's instruments. It does not check tokens.
@@ -60,7 +62,11 @@ var errUnauthorized = errors.New("the supervisor refuses the runner's token, and
 
 // Facts implements Engine.
 func (c Client) Facts(ctx context.Context) (facts Facts, err error) {
-	err = c.call(ctx, "facts", &facts)
+	err = withFreshToken(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, factsTimeout)
+		defer cancel()
+		return c.callOnce(ctx, "facts", &facts)
+	})
 	return facts, err
 }
 
@@ -82,8 +88,12 @@ func (c Client) StopPeaks(ctx context.Context) (peaks Peaks, err error) {
 }
 
 func (c Client) call(ctx context.Context, route string, reply any) error {
+	return withFreshToken(ctx, func() error { return c.callOnce(ctx, route, reply) })
+}
+
+func withFreshToken(ctx context.Context, attempt func() error) error {
 	for deadline := time.Now().Add(renewalTimeout); ; {
-		err := c.callOnce(ctx, route, reply)
+		err := attempt()
 		if !errors.Is(err, errUnauthorized) || time.Now().After(deadline) {
 			return err
 		}
