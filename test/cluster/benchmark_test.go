@@ -82,6 +82,13 @@ var _ = Describe("A benchmark", func() {
 		must(kubectl("", "delete", "modelbenchmark", "b"))
 		Eventually(runners).Should(BeEmpty())
 		Expect(b.reports()).To(HaveLen(1))
+
+		By("taking a saved report back, both over the original and in its place")
+		saved := plugin("report", stored.Name, "-o", "json")
+		Expect(kubectl(saved, "apply", "-f-")).To(ContainSubstring("configured"))
+		must(kubectl("", "delete", "benchmarkreport", stored.Name))
+		Expect(kubectl(saved, "apply", "-f-")).To(ContainSubstring("created"))
+		Expect(b.reports()).To(ConsistOf(HaveField("Report", report)))
 	})
 
 	It("takes its turn, feeds on no earlier run's prompts, and records other traffic", Label("scenario-34"), func() {

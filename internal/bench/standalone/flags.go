@@ -7,11 +7,13 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -192,18 +194,25 @@ func (o *Options) serving() *v1alpha1.ServingSuite {
 		suite.Rates = append(suite.Rates, intstr.Parse(strings.TrimSpace(rate)))
 	}
 	suite.Goodput = unlessZero(v1alpha1.GoodputLimits{TTFT: limit(o.goodTTFT), TPOT: limit(o.goodTPOT), E2E: limit(o.goodE2E)})
-	file := &v1alpha1.FileDataset{OutputTokens: unlessZero(o.outputTokens)}
 	switch {
 	case o.shareGPT != "":
-		suite.Dataset.ShareGPT = file
+		suite.Dataset.ShareGPT = o.fileDataset(o.shareGPT)
 	case o.jsonLines != "":
-		suite.Dataset.JSONLines = file
+		suite.Dataset.JSONLines = o.fileDataset(o.jsonLines)
 	default:
 		suite.Dataset.Random = &v1alpha1.RandomDataset{
 			InputTokens: cmp.Or(o.inputTokens, 1024), OutputTokens: cmp.Or(o.outputTokens, 128), RangePercent: o.rangePercent,
 		}
 	}
 	return suite
+}
+
+// fileDataset calls a local file a hostPath, since the API takes no report whose dataset lies nowhere.
+func (o *Options) fileDataset(path string) *v1alpha1.FileDataset {
+	return &v1alpha1.FileDataset{
+		Volume:       &v1alpha1.VolumeFile{HostPath: &corev1.HostPathVolumeSource{Path: filepath.Dir(path)}, Path: filepath.Base(path)},
+		OutputTokens: unlessZero(o.outputTokens),
+	}
 }
 
 func limit(d time.Duration) *metav1.Duration { return unlessZero(metav1.Duration{Duration: d}) }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -60,6 +62,13 @@ func TestRepeatsOfBothSuites(t *testing.T) {
 	g.Expect(report.Runs).To(HaveExactElements(HaveField("Repeat", int32(1)), HaveField("Repeat", int32(2))))
 	g.Expect(report.Runs).To(HaveEach(And(HaveField("Environment.Model", "cat"), HaveField("Phases.Prefill.Latency.Count", int64(10)),
 		HaveField("Serving", HaveExactElements(HaveField("Rate", "500.5"), HaveField("GoodRequestsPerSecond", Not(BeEmpty())))))))
+}
+
+func TestAReportSaysWhereItsDatasetWas(t *testing.T) {
+	g, path := NewWithT(t), filepath.Join(t.TempDir(), "p.jsonl")
+	g.Expect(os.WriteFile(path, []byte(`{"prompt": "one two three"}`), 0o644)).To(Succeed())
+	g.Expect(run(t.Context(), t, "--url "+serve(t, func(int32) {})+" --requests 1 --jsonl "+path)).To(
+		HaveField("Spec.Serving.Dataset.JSONLines.Volume", And(HaveField("HostPath.Path", filepath.Dir(path)), HaveField("Path", "p.jsonl"))))
 }
 
 func TestAnInterruptKeepsWhatHadFinished(t *testing.T) {
