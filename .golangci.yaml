@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [vllm]
+  build-tags: [netgo, osusergo, vllm, e2e, chart]
 
 linters:
   default: standard

@@ -4,14 +4,19 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
 CONTROLLER_GEN := bin/tools/controller-gen-v0.22.0
-GOLANGCI_LINT  := bin/tools/golangci-lint-v2.15.0
+GOLANGCI_LINT  := bin/tools/golangci-lint-v2.12.2
 
 # go-nvml's header marks much of itself deprecated.
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 export CGO_ENABLED := 1
+# With these tags, only the supervisor links to the C library. Every target builds as the image does, so that all share one cache.
+TAGS := netgo,osusergo
+export GOFLAGS := -trimpath -tags=$(TAGS)
 
 # RACE=1 builds the programs and the tests with the race detector.
-GO_FLAGS := $(if $(RACE),-race)
+BUILD_FLAGS := $(if $(RACE),-race)
+# make lint vets.
+TEST_FLAGS := $(BUILD_FLAGS) -vet=off
 # Cluster tests mostly wait, so several run at once whatever the number of cores.
 TEST_PROCS ?= 6
 
@@ -21,7 +26,7 @@ help: ## List the targets.
 
 .PHONY: build
 build: ## Build Catnap's programs into bin/.
-	go build $(GO_FLAGS) -o bin/ ./cmd/...
+	go build $(BUILD_FLAGS) -o bin/ ./cmd/...
 
 .PHONY: demo
 demo: local-cluster ## Show a model sleep and wake on a throwaway local cluster.
@@ -37,14 +42,14 @@ down: ## End the local cluster.
 
 .PHONY: test
 test: local-cluster ## Run the tests, on a real control plane with a simulated engine and GPU.
-	go test $(GO_FLAGS) -count=1 -timeout=15m $$(go list ./... | grep -v /test/cluster)
-	go tool ginkgo run $(GO_FLAGS) --procs=$(TEST_PROCS) --timeout=20m --no-color ./test/cluster
+	go test $(TEST_FLAGS) -count=1 -timeout=15m $$(go list ./... | grep -v /test/cluster)
+	go tool ginkgo run $(TEST_FLAGS) --procs=$(TEST_PROCS) --timeout=20m --no-color ./test/cluster
 
 .PHONY: test-vllm
 test-vllm: local-cluster ## Run the contract and the main story against real vLLM on the CPU.
 	test/vllm/install.sh bin/vllm-env
-	CATNAP_CONTRACT_ENGINE="$$PWD/bin/vllm-env/bin/vllm-on-cpu" go test $(GO_FLAGS) -count=1 -timeout=15m ./test/contract
-	go tool ginkgo run $(GO_FLAGS) --tags=vllm --label-filter=vllm --timeout=20m --no-color ./test/cluster
+	CATNAP_CONTRACT_ENGINE="$$PWD/bin/vllm-env/bin/vllm-on-cpu" go test $(TEST_FLAGS) -count=1 -timeout=15m ./test/contract
+	go tool ginkgo run $(TEST_FLAGS) --tags=$(TAGS),vllm --label-filter=vllm --timeout=20m --no-color ./test/cluster
 
 .PHONY: bench
 bench: local-cluster ## Measure the figures of docs/performance.md; SECTION=name for one of them.
@@ -70,16 +75,18 @@ lint: $(GOLANGCI_LINT) ## Lint the Go and the Python.
 
 .PHONY: local-cluster
 local-cluster: build bin/sim/libnvidia-ml.so.1
-	go build $(GO_FLAGS) -o bin/sim/ ./test/sim/cmd/vllm
-	go build $(GO_FLAGS) -o bin/ ./test/localcluster/cmd/localcluster
+	go build $(BUILD_FLAGS) -o bin/sim/ ./test/sim/cmd/vllm
+	go build $(BUILD_FLAGS) -o bin/ ./test/localcluster/cmd/localcluster
 	hack/kubernetes/install.sh bin/kubernetes
 
 bin/sim/libnvidia-ml.so.1: test/sim/nvml/nvml.c
 	@mkdir -p $(@D)
 	gcc -shared -fPIC -O2 -Wall -Wextra -Werror -o $@ $<
 
-$(CONTROLLER_GEN): PACKAGE := sigs.k8s.io/controller-tools/cmd/controller-gen
-$(GOLANGCI_LINT): PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
-$(CONTROLLER_GEN) $(GOLANGCI_LINT):
-	GOBIN="$$PWD/bin/tools" go install $(PACKAGE)@$(lastword $(subst -, ,$@))
-	mv bin/tools/$(notdir $(PACKAGE)) $@
+$(CONTROLLER_GEN):
+	hack/go-tool.sh $@ sigs.k8s.io/controller-tools/cmd/controller-gen
+
+# Building it takes minutes, so conda-forge's build comes first.
+$(GOLANGCI_LINT):
+	{ hack/conda.sh $@.env --no-deps golangci-lint=$(lastword $(subst -v, ,$@)) && ln -sf $(@F).env/bin/golangci-lint $@; } || \
+		hack/go-tool.sh $@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

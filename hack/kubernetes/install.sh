@@ -33,26 +33,10 @@ is_installed() {
   [[ $(<"$stamp") == "$source_origin" ]] || [[ $from_source == 0 && $(<"$stamp") == "$conda_origin" ]]
 }
 
-download() {
-  local conda
-  if ! conda=$(type -P micromamba || type -P mamba || type -P conda); then
-    echo "Found none of micromamba, mamba and conda." >&2
-    return 1
-  fi
-  echo "Installing ${packages[*]} from conda-forge." >&2
-  # The programs need no other package. A private cache works for a user who cannot write to the shared one.
-  if ! MAMBA_ROOT_PREFIX=$staging/mamba CONDA_PKGS_DIRS=$staging/packages CONDA_REGISTER_ENVS=false \
-    "$conda" create --yes --quiet --no-deps --prefix "$staging/env" \
-    --override-channels --channel conda-forge "${packages[@]}" >&2; then
-    echo "The install from conda-forge failed." >&2
-    return 1
-  fi
-}
-
 build() (
   echo "Building etcd and Kubernetes from source. This is slow (about 17 CPU-minutes), and happens once." >&2
   cd "$module"
-  export CGO_ENABLED=0 GOWORK=off
+  export CGO_ENABLED=0 GOWORK=off GOFLAGS=
   version=$(go list -m -f '{{.Version}}' k8s.io/kubernetes)
   IFS=. read -r major minor _ <<<"${version#v}"
   # Unstamped, the programs call themselves v0.0.0, which clients and Helm charts refuse.
@@ -79,7 +63,7 @@ trap 'exit 143' TERM
 rm -rf "$staging"
 mkdir "$staging"
 
-if [[ $from_source == 0 ]] && download; then
+if [[ $from_source == 0 ]] && "$module/../conda.sh" "$staging/env" --no-deps "${packages[@]}"; then
   origin=$conda_origin
 else
   build
