@@ -26,3 +26,6 @@ func (s *ModelDeploymentSpec) KeptReplicas() int {
 	}
 	return int(*s.Replicas)
 }
+
+// PodsPerReplica returns nodes, or its default.
+func (s *ModelDeploymentSpec) PodsPerReplica() int { return max(int(s.Nodes), 1) }

@@ -6,7 +6,7 @@ import (
 )
 
 // ModelDeploymentSpec says what to run and when it sleeps. A change to model, servedNames,
-// image, command, args, env, gpus, adapters or template, or to or from sleep.mode Disabled,
+// image, command, args, env, gpus, nodes, adapters or template, or to or from sleep.mode Disabled,
 // replaces the pods one at a time. Every other change restarts nothing.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.autoscaling) || self.autoscaling.maxReplicas >= self.replicas",fieldPath=".autoscaling.maxReplicas",message="must be at least spec.replicas; raise it or lower replicas"
@@ -14,6 +14,7 @@ import (
 // +kubebuilder:validation:XValidation:rule="self.exposure != 'ServiceOnly' || !has(self.sleep.scaleToZeroAfter)",fieldPath=".sleep.scaleToZeroAfter",message="needs the gateway to hold requests while there is no pod; remove it or set spec.exposure to Gateway"
 // +kubebuilder:validation:XValidation:rule="!has(self.adapters) || self.adapters.all(a, has(self.servedNames) ? !(a.name in self.servedNames) : a.name != self.model)",fieldPath=".adapters",message="an adapter has a name that the model itself is served under; rename the adapter"
 // +kubebuilder:validation:XValidation:rule="has(self.servedNames) || !self.model.contains('$(')",fieldPath=".servedNames",message="is needed when spec.model holds a variable, which the gateway cannot expand; name the model"
+// +kubebuilder:validation:XValidation:rule="self.nodes == 1 || !has(self.pool)",fieldPath=".nodes",message="must be 1 in a pool, whose turns are taken node by node; remove spec.nodes or spec.pool"
 type ModelDeploymentSpec struct {
 	// model is a Hugging Face id, or a path inside the container.
 	// +required
@@ -60,6 +61,7 @@ type ModelDeploymentSpec struct {
 	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--api.key([= ]|$)')",message="Catnap checks the key in place of --api-key; put it in a Secret and use spec.apiKeySecretRef"
 	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--ssl[-_]')",message="the --ssl-* flags cannot work, as vLLM listens on a private socket; end TLS at your ingress or mesh"
 	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^--(headless|grpc)([= ]|$)')",message="--headless and --grpc turn off the HTTP server that Catnap needs; remove the flag"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^-(n|r|-nnodes|-node.rank|-master.addr)([= ]|$)')",message="Catnap sets --nnodes, --node-rank and --master-addr; use spec.nodes"
 	Args []string `json:"args,omitempty"`
 
 	// env is added to the environment of the template's vllm container.
@@ -77,7 +79,15 @@ type ModelDeploymentSpec struct {
 	// +kubebuilder:validation:Maximum=64
 	GPUs *int32 `json:"gpus,omitempty"`
 
-	// replicas is the number of pods kept, awake or asleep, and the floor under autoscaling.
+	// nodes is the number of pods that each replica spans. Above 1, it needs LeaderWorkerSet, and
+	// args with parallel sizes whose product is nodes times gpus.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=64
+	Nodes int32 `json:"nodes,omitempty"`
+
+	// replicas is the number of replicas kept, awake or asleep, and the floor under autoscaling.
 	// 0 stops the model, and its requests are refused.
 	// +optional
 	// +kubebuilder:default=1
