@@ -5,6 +5,14 @@ SHELL := bash
 
 CONTROLLER_GEN := bin/tools/controller-gen-v0.22.0
 GOLANGCI_LINT  := bin/tools/golangci-lint-v2.12.2
+HELM_VERSION   := 4.2.0
+
+ifndef VERSION
+VERSION := $(shell hack/version.sh)
+endif
+STAMP := -X catnap.dev/catnap/internal/version.Version=$(VERSION)
+# Where make dist writes.
+DIST ?= bin/dist
 
 # go-nvml's header marks much of itself deprecated.
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
@@ -22,11 +30,31 @@ TEST_PROCS ?= 6
 
 .PHONY: help
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 .PHONY: build
 build: ## Build Catnap's programs into bin/.
-	go build $(BUILD_FLAGS) -o bin/ ./cmd/...
+	go build $(BUILD_FLAGS) -ldflags='$(STAMP)' -o bin/ ./cmd/...
+
+.PHONY: version
+version: ## Print the version that builds get, unless VERSION is set.
+	@echo '$(VERSION)'
+
+# A clone and a source archive give the same bytes.
+RELEASE := go build -buildvcs=false -ldflags='-s -w $(STAMP)' -o bin/release/
+IMAGE := go run ./hack/image -programs=bin/release -version='$(VERSION)'
+
+.PHONY: image
+image: ## Write the image to bin/catnap-image.tar, or push it to IMG=REGISTRY/REPOSITORY:TAG.
+	$(RELEASE) ./cmd/catnap ./cmd/catnap-supervisor
+	$(IMAGE) $(if $(IMG),-push='$(IMG)',-tarball=bin/catnap-image.tar)
+
+.PHONY: dist
+dist: helm ## Pack the source, the programs, the image and the chart into bin/dist/.
+	$(RELEASE) ./cmd/...
+	@mkdir -p '$(DIST)'
+	$(IMAGE) -tarball='$(DIST)/catnap-$(VERSION)-image.tar'
+	hack/dist.sh '$(VERSION)' bin/release '$(DIST)'
 
 .PHONY: demo
 demo: local-cluster ## Show a model sleep and wake on a throwaway local cluster.
@@ -51,17 +79,26 @@ test-vllm: local-cluster ## Run the contract and the main story against real vLL
 	CATNAP_CONTRACT_ENGINE="$$PWD/bin/vllm-env/bin/vllm-on-cpu" go test $(TEST_FLAGS) -count=1 -timeout=15m ./test/contract
 	go tool ginkgo run $(TEST_FLAGS) --tags=$(TAGS),vllm --label-filter=vllm --timeout=20m --no-color ./test/cluster
 
+.PHONY: test-chart
+test-chart: helm local-cluster ## Test the chart, the release's archives, the alert rules and the dashboard.
+	go test $(TEST_FLAGS) -tags=$(TAGS),chart -count=1 -timeout=15m ./test/chart/... ./test/monitoring/...
+
+.PHONY: test-e2e
+test-e2e: helm local-cluster ## Install the image and the chart on real nodes, and test them there.
+	test/e2e/run.sh
+
 .PHONY: bench
 bench: local-cluster ## Measure the figures of docs/performance.md; SECTION=name for one of them.
 	$(if $(filter-out runner,$(SECTION)),,test/vllm/install.sh bin/vllm-env)
 	go run ./test/bench $(if $(SECTION),-section $(SECTION))
 
 .PHONY: generate
-generate: $(CONTROLLER_GEN) ## Write the deep-copy code, the CRDs and the RBAC roles.
+generate: $(CONTROLLER_GEN) ## Write the deep-copy code, the CRDs and the RBAC roles, and the chart's copies.
 	$(CONTROLLER_GEN) object crd:generateEmbeddedObjectMeta=true paths=./api/... output:crd:dir=config/crd/bases
 	go run ./hack/trimcrd config/crd/bases/*.yaml
 	$(CONTROLLER_GEN) rbac:roleName=catnap-operator paths=./controllers/... paths=./cmd/catnap output:rbac:dir=config/rbac/operator
 	$(CONTROLLER_GEN) rbac:roleName=catnap-gateway paths=./internal/gateway output:rbac:dir=config/rbac/gateway
+	hack/sync-chart.sh
 
 .PHONY: verify
 verify: ## Fail if generated files or go.mod are out of date.
@@ -78,6 +115,10 @@ local-cluster: build bin/sim/libnvidia-ml.so.1
 	go build $(BUILD_FLAGS) -o bin/sim/ ./test/sim/cmd/vllm
 	go build $(BUILD_FLAGS) -o bin/ ./test/localcluster/cmd/localcluster
 	hack/kubernetes/install.sh bin/kubernetes
+
+.PHONY: helm
+helm:
+	@hack/conda.sh bin/helm --no-deps kubernetes-helm=$(HELM_VERSION)
 
 bin/sim/libnvidia-ml.so.1: test/sim/nvml/nvml.c
 	@mkdir -p $(@D)

@@ -32,7 +32,7 @@ spec:
           matchLabels: *labels
       containers:
       - name: gateway
-        image: catnap:dev
+        image: localhost/catnap:dev
         command: [catnap, gateway]
         args:
         - --namespace=$(POD_NAMESPACE)
@@ -48,6 +48,7 @@ spec:
         ports:
         - {name: http, containerPort: 8000}
         - {name: control, containerPort: 9750}
+        - {name: metrics, containerPort: 9751}
         livenessProbe:
           httpGet: {path: /healthz, port: control}
           timeoutSeconds: 5
@@ -60,6 +61,7 @@ spec:
           requests: {cpu: 100m, memory: 128Mi}
           # Room for --max-held-bytes, its garbage, and thousands of open streams.
           limits: {memory: 1536Mi}
+        terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
@@ -77,3 +79,17 @@ spec:
   selector: *labels
   ports:
   - {name: http, port: 80, targetPort: http}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: catnap-gateway
+  namespace: catnap-system
+  labels: &labels
+    app.kubernetes.io/name: catnap
+    app.kubernetes.io/component: gateway
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: *labels

@@ -29,7 +29,7 @@ spec:
           matchLabels: *labels
       containers:
       - name: operator
-        image: catnap:dev
+        image: localhost/catnap:dev
         command: [catnap, operator]
         args:
         - --namespace=$(POD_NAMESPACE)
@@ -38,9 +38,10 @@ spec:
         - name: POD_NAMESPACE
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
         - name: CATNAP_IMAGE
-          value: catnap:dev
+          value: localhost/catnap:dev
         ports:
         - {name: control, containerPort: 9750}
+        - {name: metrics, containerPort: 9751}
         livenessProbe:
           httpGet: {path: /healthz, port: control}
           timeoutSeconds: 5
@@ -52,7 +53,22 @@ spec:
         resources:
           requests: {cpu: 50m, memory: 128Mi}
           limits: {memory: 512Mi}
+        terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: catnap-operator
+  namespace: catnap-system
+  labels: &labels
+    app.kubernetes.io/name: catnap
+    app.kubernetes.io/component: operator
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: *labels

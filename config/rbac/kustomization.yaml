@@ -2,3 +2,4 @@ resources:
 - operator/role.yaml
 - gateway/role.yaml
 - accounts.yaml
+- users.yaml

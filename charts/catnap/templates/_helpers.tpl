@@ -1,0 +1,58 @@
+{{/* Names are fixed, since the programs find each other by them. So a namespace holds one release. */}}
+
+{{- define "catnap.selector" -}}
+app.kubernetes.io/name: catnap
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- define "catnap.labels" -}}
+app.kubernetes.io/name: catnap
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-_." | quote }}
+{{- end }}
+
+{{/* Takes root and component, and optionally namespace. */}}
+{{- define "catnap.metadata" -}}
+name: catnap-{{ .component }}
+namespace: {{ .namespace | default .root.Release.Namespace | quote }}
+labels:
+  {{- include "catnap.labels" .root | nindent 2 }}
+  app.kubernetes.io/component: {{ .component }}
+{{- end }}
+
+{{- define "catnap.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* A quantity such as 1.5Gi, as a whole number of bytes. */}}
+{{- define "catnap.bytes" -}}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 }}
+{{- if kindIs "string" . }}
+{{- $unit := regexFind "[A-Za-z]*$" . }}
+{{- mulf (trimSuffix $unit .) (get $units $unit) | int64 }}
+{{- else }}
+{{- int64 . }}
+{{- end }}
+{{- end }}
+
+{{/* The flags that the operator and the gateway share. */}}
+{{- define "catnap.flags" -}}
+{{- $body := include "catnap.bytes" .Values.requestLimits.maxBodyBytes }}
+{{- $held := include "catnap.bytes" .Values.requestLimits.maxHeldBytes }}
+{{- if lt (int64 $held) (mul $body 2) }}
+{{- fail "requestLimits.maxHeldBytes must be at least twice requestLimits.maxBodyBytes" }}
+{{- end -}}
+- --max-body-bytes={{ $body }}
+- --max-held-bytes={{ $held }}
+- --send-timeout={{ .Values.requestLimits.sendTimeout }}
+- --stall-timeout={{ .Values.requestLimits.stallTimeout }}
+{{- with .Values.watchNamespaces }}
+- --watch-namespaces={{ join "," . }}
+{{- end }}
+{{- with .Values.logVerbosity }}
+- --verbosity={{ . }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,62 @@
+{{- /* Takes root and the user's labels. */}}
+{{- define "catnap.monitoringMetadata" -}}
+namespace: {{ .root.Release.Namespace | quote }}
+labels: {{- merge dict (.labels | default dict) (include "catnap.labels" .root | fromYaml) | toYaml | nindent 2 }}
+{{- end }}
+
+{{- with .Values.monitoring.serviceMonitor }}
+{{- if .enabled }}
+---
+# Apart from the gateway's Service, which may be public.
+apiVersion: v1
+kind: Service
+metadata: {{- include "catnap.metadata" (dict "root" $ "component" "metrics") | nindent 2 }}
+spec:
+  clusterIP: None
+  selector: {app.kubernetes.io/name: catnap}
+  ports:
+  - {name: metrics, port: 9751, targetPort: metrics}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: catnap
+  {{- include "catnap.monitoringMetadata" (dict "root" $ "labels" .labels) | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "catnap.selector" "metrics" | nindent 6 }}
+  jobLabel: app.kubernetes.io/name
+  endpoints:
+  - port: metrics
+    # A series' namespace is its model's, not Catnap's.
+    honorLabels: true
+    {{- with .interval }}
+    interval: {{ . }}
+    {{- end }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.monitoring.rules }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: catnap
+  {{- include "catnap.monitoringMetadata" (dict "root" $ "labels" .labels) | nindent 2 }}
+spec: {{- $.Files.Get "files/rules.yaml" | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.monitoring.dashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: catnap-dashboard
+  {{- include "catnap.monitoringMetadata" (dict "root" $ "labels" .labels) | nindent 2 }}
+data:
+  catnap.json: | {{- $.Files.Get "files/dashboard.json" | nindent 4 }}
+{{- end }}
+{{- end }}
