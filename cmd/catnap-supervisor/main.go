@@ -16,13 +16,14 @@ import (
 
 	"catnap.dev/catnap/internal/proxy"
 	"catnap.dev/catnap/internal/supervisor"
+	"catnap.dev/catnap/internal/version"
 	"catnap.dev/catnap/internal/vllm"
 )
 
 func main() {
-	root := &cobra.Command{Use: "catnap-supervisor", Short: "Run vLLM inside a model's pod", SilenceUsage: true}
+	root := &cobra.Command{Use: "catnap-supervisor", Short: "Run vLLM inside a model's pod", Version: version.Version, SilenceUsage: true}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(installCommand(), runCommand())
+	root.AddCommand(runCommand())
 	// A broken log must not end the model. Unlike ignoring the signal, catching it is not inherited.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
@@ -30,15 +31,6 @@ func main() {
 	stop()
 	if err != nil {
 		os.Exit(1)
-	}
-}
-
-func installCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "install FOLDER",
-		Short: "Copy this program into a folder",
-		Args:  cobra.ExactArgs(1),
-		RunE:  func(_ *cobra.Command, args []string) error { return supervisor.Install(args[0]) },
 	}
 }
 

@@ -26,12 +26,13 @@ func gatewayCommand(flags *shared) *cobra.Command {
 			}
 			config.BindAddress = flags.bindAddress
 			log := ctrl.Log.WithName("gateway")
-			return gateway.Run(command.Context(), config, gateway.Watch(cluster, newScheme(), flags.namespace, log), log)
+			return gateway.Run(command.Context(), config, gateway.Watch(cluster, newScheme(), flags.namespace, flags.watched, log), log)
 		},
 	}
 	command.Flags().StringVar(&config.PodUID, "pod-uid", "", "this pod's UID, which the operator's tokens must name")
 	command.Flags().DurationVar(&config.ShutdownDelay, "shutdown-delay", 5*time.Second, "time after SIGTERM in which new requests are still taken")
 	config.Limits.AddFlags(command.Flags())
+	flags.watched.addFlag(command.Flags())
 	cobra.CheckErr(command.MarkFlagRequired("pod-uid"))
 	return command
 }

@@ -4,7 +4,9 @@ package main
 import (
 	"flag"
 	"log/slog"
+	"net"
 	"os"
+	"strconv"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -15,19 +17,26 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/version"
 )
 
 // shared holds the flags of every subcommand.
 type shared struct {
 	namespace   string
 	bindAddress string
+	// watched is empty for all namespaces.
+	watched namespaces
+}
+
+func (s *shared) address(port int) string {
+	return net.JoinHostPort(s.bindAddress, strconv.Itoa(port))
 }
 
 func main() {
 	var flags shared
 	var verbosity int
 	root := &cobra.Command{
-		Use: "catnap", Short: "Put idle vLLM pods to sleep, and wake them on a request", SilenceUsage: true,
+		Use: "catnap", Short: "Put idle vLLM pods to sleep, and wake them on a request", Version: version.Version, SilenceUsage: true,
 		PersistentPreRun: func(*cobra.Command, []string) {
 			log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)}))
 			ctrl.SetLogger(log)
@@ -42,7 +51,7 @@ func main() {
 	persistent.StringVar(&flags.bindAddress, "bind-address", os.Getenv("CATNAP_BIND_ADDRESS"), "address to listen on; default: $CATNAP_BIND_ADDRESS, or all")
 	bench := benchCommand()
 	bench.AddCommand(benchJobCommand(&flags))
-	root.AddCommand(operatorCommand(&flags), gatewayCommand(&flags), bench)
+	root.AddCommand(operatorCommand(&flags), gatewayCommand(&flags), bench, installSupervisorCommand())
 	if root.ExecuteContext(ctrl.SetupSignalHandler()) != nil {
 		os.Exit(1)
 	}

@@ -49,6 +49,9 @@ func modelOfBenchmark(benchmark client.Object) string {
 // enqueueUnended reconciles the waiting and running benchmarks of the model that an object concerns.
 func (r *Reconciler) enqueueUnended(modelOf func(client.Object) string) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) (requests []ctrl.Request) {
+		if modelOf(object) == "" {
+			return nil
+		}
 		var benchmarks v1alpha1.ModelBenchmarkList
 		if err := r.Client.List(ctx, &benchmarks, client.InNamespace(object.GetNamespace()), client.MatchingFields{indexByModel: modelOf(object)}, client.UnsafeDisableDeepCopy); err != nil {
 			ctrl.LoggerFrom(ctx).Error(err, "Missed a change", "object", client.ObjectKeyFromObject(object))

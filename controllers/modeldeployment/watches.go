@@ -103,7 +103,11 @@ var namesChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 }}
 
 func (r *Reconciler) modelOfPod(ctx context.Context, pod client.Object) ([]v1alpha1.ModelDeployment, error) {
-	return r.listModels(ctx, pod.GetNamespace(), indexByModel, pod.GetLabels()[v1alpha1.LabelModelUID])
+	uid, ok := pod.GetLabels()[v1alpha1.LabelModelUID]
+	if !ok {
+		return nil, nil
+	}
+	return r.listModels(ctx, pod.GetNamespace(), indexByModel, uid)
 }
 
 // rivals returns the models that share a name with one, itself included, and some more than once.

@@ -14,6 +14,8 @@ const (
 
 	// Port is the control port of every Catnap pod.
 	Port = 9750
+	// MetricsPort is where the operator and the gateways serve Prometheus metrics.
+	MetricsPort = 9751
 	// ServingPort is the port of a model's pod, of its Service and of a gateway's pod.
 	ServingPort = 8000
 

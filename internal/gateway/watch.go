@@ -38,11 +38,13 @@ type watcher struct {
 	credentials control.GatewayCredentials
 }
 
-// Watch returns a Source that follows a cluster. The operator's namespace holds the credentials.
-func Watch(config *rest.Config, scheme *runtime.Scheme, operatorNamespace string, log logr.Logger) Source {
+// Watch returns a Source that follows the watched namespaces, or all if there are none. The
+// operator's namespace holds the credentials.
+func Watch(config *rest.Config, scheme *runtime.Scheme, operatorNamespace string, watched map[string]cache.Config, log logr.Logger) Source {
 	return func(ctx context.Context, catalog *Catalog, synced func()) error {
 		informers, err := cache.New(config, cache.Options{
 			Scheme:                       scheme,
+			DefaultNamespaces:            watched,
 			DefaultTransform:             cache.TransformStripManagedFields(),
 			DefaultUnsafeDisableDeepCopy: new(true),
 			ByObject: map[client.Object]cache.ByObject{

@@ -12,7 +12,8 @@ import (
 	"catnap.dev/catnap/internal/workload"
 )
 
-const indexByUse = "secretNames"
+// The index has the namespace in its keys, since a cache refuses to list in one that it does not watch.
+const indexByUse = "secrets"
 
 // IndexUsers prepares a cache for Users.
 func IndexUsers(ctx context.Context, indexer client.FieldIndexer) error {
@@ -22,6 +23,9 @@ func IndexUsers(ctx context.Context, indexer client.FieldIndexer) error {
 		if ref := model.Spec.APIKeySecretRef; ref != nil {
 			names = append(names, ref.Name)
 		}
+		for i, name := range names {
+			names[i] = client.ObjectKey{Namespace: model.Namespace, Name: name}.String()
+		}
 		return names
 	})
 }
@@ -29,8 +33,7 @@ func IndexUsers(ctx context.Context, indexer client.FieldIndexer) error {
 // Users returns the models that depend on a Secret. They must not be changed.
 func Users(ctx context.Context, cache client.Reader, secret client.Object) ([]v1alpha1.ModelDeployment, error) {
 	var models v1alpha1.ModelDeploymentList
-	err := cache.List(ctx, &models, client.InNamespace(secret.GetNamespace()),
-		client.MatchingFields{indexByUse: secret.GetName()}, client.UnsafeDisableDeepCopy)
+	err := cache.List(ctx, &models, client.MatchingFields{indexByUse: client.ObjectKeyFromObject(secret).String()}, client.UnsafeDisableDeepCopy)
 	return models.Items, err
 }
 

@@ -72,7 +72,7 @@ func (r Renderer) installer(pod *corev1.PodSpec, bin corev1.VolumeMount) corev1.
 	return corev1.Container{
 		Name:                     "catnap-install",
 		Image:                    r.SupervisorImage,
-		Command:                  []string{"catnap-supervisor", "install", binPath},
+		Command:                  []string{"catnap", "install-supervisor", binPath},
 		VolumeMounts:             []corev1.VolumeMount{bin},
 		Resources:                corev1.ResourceRequirements{Requests: small, Limits: small.DeepCopy()},
 		SecurityContext:          security,

@@ -25,11 +25,14 @@ func TestInstallLeavesOneProgramThatAnyUserCanRun(t *testing.T) {
 	g := NewWithT(t)
 	folder := t.TempDir()
 	installed := filepath.Join(folder, "catnap-supervisor")
-	// The second run replaces a program that is running.
-	for _, program := range []string{filepath.Join(binDir, "catnap-supervisor"), installed} {
-		output, err := exec.CommandContext(t.Context(), program, "install", folder).CombinedOutput()
+	// An init container can run again.
+	for range 2 {
+		install := exec.CommandContext(t.Context(), filepath.Join(binDir, "catnap"), "install-supervisor", folder)
+		install.Env = []string{"PATH=" + binDir}
+		output, err := install.CombinedOutput()
 		g.Expect(err).NotTo(HaveOccurred(), "%s", output)
 	}
 	g.Expect(os.ReadDir(folder)).To(HaveLen(1))
 	g.Expect(os.Stat(installed)).To(HaveField("Mode()", os.FileMode(0o755)))
+	g.Expect(exec.CommandContext(t.Context(), installed, "--version").Output()).To(HavePrefix("catnap-supervisor version "))
 }

@@ -1,4 +1,5 @@
-package supervisor
+// Package install puts the supervisor where a model's own image can run it.
+package install
 
 import (
 	"errors"
@@ -7,22 +8,22 @@ import (
 	"path/filepath"
 )
 
-// Install copies this program into a folder, from where it runs inside the user's own image.
-func Install(folder string) error {
-	self, err := os.Open("/proc/self/exe")
+// Program copies a program into a folder, under its own name.
+func Program(path, folder string) error {
+	program, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer self.Close()
+	defer program.Close()
 	// An init container can run again, and a program that is running cannot be written over.
 	draft, err := os.CreateTemp(folder, ".install-")
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(draft, self)
+	_, err = io.Copy(draft, program)
 	// The engine's container may run as any user.
 	if err := errors.Join(err, draft.Chmod(0o755), draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), filepath.Join(folder, "catnap-supervisor"))
+	return os.Rename(draft.Name(), filepath.Join(folder, filepath.Base(path)))
 }

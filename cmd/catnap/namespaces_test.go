@@ -1,0 +1,22 @@
+package main
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+func TestWatchedNamespaces(t *testing.T) {
+	g := NewWithT(t)
+	var watched namespaces
+	g.Expect(watched.and("own")).To(BeNil(), "all namespaces must stay all")
+
+	g.Expect(watched.Set("b, a")).To(Succeed())
+	more := watched.and("own")
+	g.Expect(more.String()).To(Equal("a,b,own"))
+	g.Expect(watched.String()).To(Equal("a,b"))
+
+	for _, list := range []string{"", "a,", "Team_A", "*"} {
+		g.Expect(watched.Set(list)).To(MatchError(ContainSubstring("not the name of a namespace")), list)
+	}
+}
