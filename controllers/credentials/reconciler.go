@@ -27,6 +27,8 @@ import (
 	"catnap.dev/catnap/internal/secrets"
 )
 
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update,namespace=catnap-system
+
 const (
 	// SigningSecret holds the operator's private keys.
 	SigningSecret  = "catnap-signing-keys"

@@ -23,6 +23,8 @@ import (
 	"catnap.dev/catnap/internal/workload"
 )
 
+// +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch,namespace=catnap-system
+
 const awaitKeys = 100 * time.Millisecond
 
 type view = control.View[control.GatewayReport]

@@ -156,6 +156,10 @@ spec:
                   - message: --headless and --grpc turn off the HTTP server that Catnap
                       needs; remove the flag
                     rule: '!self.matches(''^--(headless|grpc)([= ]|$)'')'
+                  - message: Catnap sets --nnodes, --node-rank and --master-addr;
+                      use spec.nodes
+                    rule: '!self.matches(''^-(n|r|-nnodes|-node.rank|-master.addr)([=
+                      ]|$)'')'
                 maxItems: 128
                 type: array
                 x-kubernetes-list-type: atomic
@@ -322,6 +326,15 @@ spec:
                 - message: must be a model id or a path, such as Qwen/Qwen2.5-0.5B-Instruct,
                     with no leading dash and no spaces around it
                   rule: self.matches(r'^[^-\s](.*\S)?$')
+              nodes:
+                default: 1
+                description: |-
+                  nodes is the number of pods that each replica spans. Above 1, it needs LeaderWorkerSet, and
+                  args with parallel sizes whose product is nodes times gpus.
+                format: int32
+                maximum: 64
+                minimum: 1
+                type: integer
               pool:
                 description: pool has the model take turns on a GPU with the other
                   members of a GPUPool.
@@ -344,7 +357,7 @@ spec:
               replicas:
                 default: 1
                 description: |-
-                  replicas is the number of pods kept, awake or asleep, and the floor under autoscaling.
+                  replicas is the number of replicas kept, awake or asleep, and the floor under autoscaling.
                   0 stops the model, and its requests are refused.
                 format: int32
                 maximum: 128
@@ -4491,6 +4504,10 @@ spec:
               message: is needed when spec.model holds a variable, which the gateway
                 cannot expand; name the model
               rule: has(self.servedNames) || !self.model.contains('$(')
+            - fieldPath: .nodes
+              message: must be 1 in a pool, whose turns are taken node by node; remove
+                spec.nodes or spec.pool
+              rule: self.nodes == 1 || !has(self.pool)
           status:
             default:
               observedGeneration: -1

@@ -1,0 +1,3 @@
+resources: [namespaces.yaml]
+labels:
+- pairs: {pod-security.kubernetes.io/enforce: restricted}

@@ -1,0 +1,177 @@
+//go:build chart
+
+package chart
+
+import (
+	"slices"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
+
+	"catnap.dev/catnap/api/v1alpha1"
+)
+
+const everything = "test/chart/testdata/everything.yaml"
+
+var components = []string{"operator", "gateway"}
+
+func decoded(text string) (tree map[string]any) {
+	GinkgoHelper()
+	Expect(yaml.Unmarshal([]byte(text), &tree)).To(Succeed())
+	return tree
+}
+
+// unchanged returns the values that have no other setting in changed.
+func unchanged(prefix string, defaults, changed map[string]any) (paths []string) {
+	for name, value := range defaults {
+		if group, _ := value.(map[string]any); len(group) > 0 && name != "labels" {
+			others, _ := changed[name].(map[string]any)
+			paths = append(paths, unchanged(prefix+name+".", group, others)...)
+		} else if same, _ := Equal(value).Match(changed[name]); same || changed[name] == nil {
+			paths = append(paths, prefix+name)
+		}
+	}
+	return paths
+}
+
+var _ = Describe("With every value set, the chart", Ordered, ContinueOnFailure, func() {
+	var all objects
+	pod := func(component string) corev1.PodTemplateSpec {
+		return typed[appsv1.Deployment](all, "Deployment/platform/catnap-"+component).Spec.Template
+	}
+	BeforeAll(func() {
+		Expect(unchanged("", decoded(read(root, "charts/catnap/values.yaml")), decoded(read(root, everything)))).To(BeEmpty())
+		all = parse(must(template("platform", "--values", everything)))
+	})
+
+	It("passes Helm's lint", func() {
+		must(helm("lint", "--strict", "charts/catnap", "--values", everything))
+	})
+
+	It("gives each component its own settings, and keeps the labels that Catnap needs", func() {
+		const image = "registry.example.com:5000/team/catnap:1.10@sha256:0000000000000000000000000000000000000000000000000000000000000001"
+		for i, component := range components {
+			Expect(typed[appsv1.Deployment](all, "Deployment/platform/catnap-"+component).Spec.Replicas).To(HaveValue(BeEquivalentTo(3 + i)))
+			Expect(pod(component)).To(SatisfyAll(
+				HaveField("Labels", SatisfyAll(HaveKeyWithValue("team", component), HaveKeyWithValue("app.kubernetes.io/name", "catnap"))),
+				HaveField("Annotations", HaveKeyWithValue("note", component+": {{ yes }}")),
+				HaveField("Spec.PriorityClassName", component),
+				HaveField("Spec.NodeSelector", HaveKeyWithValue("for", component)),
+				HaveField("Spec.Tolerations", ConsistOf(HaveField("Key", component))),
+				HaveField("Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution", ConsistOf(HaveField("TopologyKey", component))),
+				HaveField("Spec.TopologySpreadConstraints", ConsistOf(HaveField("TopologyKey", component))),
+				HaveField("Spec.ImagePullSecrets", ConsistOf(HaveField("Name", "pull"))),
+			))
+			container := pod(component).Spec.Containers[0]
+			Expect(container).To(SatisfyAll(HaveField("Image", image), HaveField("ImagePullPolicy", corev1.PullAlways)))
+			Expect(container.Resources.Requests.Cpu().String()).To(Equal("1"))
+			Expect(container.Args).To(ContainElements("--watch-namespaces=team-a,platform", "--verbosity=2",
+				"--max-body-bytes=1000000", "--max-held-bytes=1610612736", "--send-timeout=3s", "--stall-timeout=1m30s"))
+		}
+
+		operator, gateway := pod("operator"), pod("gateway")
+		Expect(operator.Spec.Containers[0].Env).To(ContainElement(corev1.EnvVar{Name: "CATNAP_IMAGE", Value: image}))
+		Expect(operator.Spec.Containers[0].Args).To(ContainElement("--gateway-url=https://llm.example.com"))
+		Expect(gateway.Labels).To(HaveKeyWithValue(v1alpha1.LabelRole, v1alpha1.RoleGateway))
+		Expect(gateway.Spec.TerminationGracePeriodSeconds).To(HaveValue(BeEquivalentTo(60)))
+		Expect(gateway.Spec.Containers[0].Env).To(ContainElement(corev1.EnvVar{Name: "GOMEMLIMIT", Value: "5120MiB"}))
+		Expect(typed[corev1.Service](all, "Service/platform/catnap-gateway")).To(SatisfyAll(
+			HaveField("Annotations", HaveKeyWithValue("internal", "true")),
+			HaveField("Spec.Type", corev1.ServiceTypeLoadBalancer),
+			HaveField("Spec.LoadBalancerSourceRanges", ConsistOf("192.0.2.0/24")),
+			HaveField("Spec.Ports", ConsistOf(HaveField("Port", BeEquivalentTo(80)))),
+		))
+	})
+
+	It("makes nothing outside its namespaces", func() {
+		for key, object := range all {
+			Expect(object.GetNamespace()).To(BeElementOf("platform", "team-a"), key)
+		}
+	})
+
+	It("opens each port only to those who need it", func() {
+		admitted := func(component string, port int32) (peers []string) {
+			policy := typed[networkingv1.NetworkPolicy](all, "NetworkPolicy/platform/catnap-"+component).Spec
+			Expect(labels.SelectorFromSet(policy.PodSelector.MatchLabels).Matches(labels.Set(pod(component).Labels))).To(BeTrue())
+			for _, rule := range policy.Ingress {
+				if slices.ContainsFunc(rule.Ports, func(p networkingv1.NetworkPolicyPort) bool {
+					return p.Port.IntVal == port || p.EndPort != nil && p.Port.IntVal <= port && port <= *p.EndPort
+				}) {
+					Expect(rule.From).To(HaveLen(1))
+					peers = append(peers, metav1.FormatLabelSelector(rule.From[0].NamespaceSelector)+" "+metav1.FormatLabelSelector(rule.From[0].PodSelector))
+				}
+			}
+			return peers
+		}
+		for _, port := range []int32{8000, 20000, 29999} {
+			Expect(admitted("gateway", port)).To(ConsistOf("may=call <none>"))
+		}
+		Expect(admitted("gateway", 9750)).To(ConsistOf("<none> app.kubernetes.io/component=operator,app.kubernetes.io/name=catnap"))
+		Expect(admitted("operator", 9750)).To(BeEmpty())
+		for _, component := range components {
+			Expect(admitted(component, 9751)).To(ConsistOf("may=scrape <none>"))
+		}
+	})
+
+	It("leads Prometheus to both components", func() {
+		var monitor struct {
+			Selector  metav1.LabelSelector
+			Endpoints []map[string]any
+		}
+		Expect(yaml.Unmarshal(must(yaml.Marshal(all["ServiceMonitor/platform/catnap"].Object["spec"])), &monitor)).To(Succeed())
+		Expect(all["ServiceMonitor/platform/catnap"].GetLabels()).To(HaveKeyWithValue("for", "monitor"))
+
+		service := typed[corev1.Service](all, "Service/platform/catnap-metrics")
+		Expect(labels.SelectorFromSet(monitor.Selector.MatchLabels).Matches(labels.Set(service.Labels))).To(BeTrue())
+		Expect(monitor.Endpoints).To(ConsistOf(map[string]any{"port": service.Spec.Ports[0].Name, "honorLabels": true, "interval": "15s"}))
+		for _, component := range components {
+			Expect(labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod(component).Labels))).To(BeTrue())
+			Expect(pod(component).Spec.Containers[0].Ports).To(ContainElement(corev1.ContainerPort{Name: service.Spec.Ports[0].TargetPort.StrVal, ContainerPort: 9751}))
+		}
+	})
+
+	It("wraps the rules and the dashboard unchanged", func() {
+		rules, dashboard := all["PrometheusRule/platform/catnap"], typed[corev1.ConfigMap](all, "ConfigMap/platform/catnap-dashboard")
+		Expect(rules.GetLabels()).To(HaveKeyWithValue("for", "rules"))
+		Expect(yaml.Marshal(rules.Object["spec"])).To(MatchYAML(read(root, "charts/catnap/files/rules.yaml")))
+		Expect(dashboard.Labels).To(SatisfyAll(HaveKeyWithValue("for", "dashboard"), HaveKeyWithValue("grafana_dashboard", "1")))
+		Expect(dashboard.Data["catnap.json"]).To(MatchJSON(read(root, "charts/catnap/files/dashboard.json")))
+	})
+})
+
+var _ = Describe("The chart", func() {
+	DescribeTable("refuses a wrong value, and names it", func(values, named string) {
+		Expect(template("platform", "--values", saved("values.yaml", values))).Error().To(MatchError(ContainSubstring(named)))
+	},
+		func(values, _ string) string { return values },
+		Entry(nil, "watchNamespace: [a]", "watchNamespace"),
+		Entry(nil, "watchNamespaces: a", "/watchNamespaces"),
+		Entry(nil, `watchNamespaces: ["a,b"]`, "/watchNamespaces/0"),
+		Entry(nil, "gateway: {replicas: 0}", "/gateway/replicas"),
+		Entry(nil, "gateway: {url: llm.example.com}", "/gateway/url"),
+		Entry(nil, "image: {repository: localhost/catnap:1.0}", "/image/repository"),
+		Entry(nil, "image: {tag: 1.10}", "/image/tag"),
+		Entry(nil, "requestLimits: {sendTimeout: 10}", "/requestLimits/sendTimeout"),
+		Entry(nil, "requestLimits: {maxBodyBytes: 64MB}", "/requestLimits/maxBodyBytes"),
+		Entry(nil, "requestLimits: {maxBodyBytes: 257Mi}", "at least twice"),
+		Entry(nil, "requestLimits: {maxHeldBytes: 2Gi}", "gateway.resources.limits.memory"),
+	)
+
+	It("lets the gateway go without a memory limit", func() {
+		Expect(template("platform", "--set", "gateway.resources=null")).NotTo(ContainSubstring("GOMEMLIMIT"))
+	})
+
+	It("takes the install page's values, also as Windows saves them", func() {
+		values := example("install.md", "# values.yaml")
+		clean := must(template("platform", "--values", saved("values.yaml", values)))
+		Expect(parse(clean)).To(HaveKey("Role/team-b/catnap-operator"))
+		Expect(template("platform", "--values", saved("values.yaml", "\ufeff"+strings.ReplaceAll(values, "\n", "\r\n")))).To(Equal(clean))
+	})
+})
