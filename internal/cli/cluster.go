@@ -2,10 +2,13 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
@@ -13,7 +16,7 @@ import (
 
 // cluster is a client, and the namespace that kubectl would use.
 type cluster struct {
-	client.Client
+	client.WithWatch
 	namespace string
 }
 
@@ -33,17 +36,24 @@ func connect(flags genericclioptions.RESTClientGetter) (*cluster, error) {
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	c, err := client.New(config, client.Options{Scheme: scheme})
+	// The default of 5 requests a second would slow a command on many models.
+	config.QPS, config.Burst = 50, 300
+	config.WarningHandlerWithContext = rest.WarningLogger{}
+	c, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
 	if err != nil {
 		return nil, err
 	}
 	return &cluster{c, namespace}, nil
 }
 
-// explain says what a cluster that lacks Catnap's kinds is missing.
+// explain says what the cluster or the user lacks.
 func explain(err error) error {
-	if meta.IsNoMatchError(err) {
+	switch {
+	case meta.IsNoMatchError(err):
 		return fmt.Errorf("this cluster lacks Catnap's CRDs: %w", err)
+	// Quotas and admission policies forbid too, in other words.
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), `" cannot `):
+		return fmt.Errorf("no permission: %w\nstatus and report need the namespace's view role; sleep, wake and bench need edit", err)
 	}
 	return err
 }

@@ -6,23 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/report"
 )
 
-const (
-	maxReports        = 2
-	completionTimeout = 5 * time.Second
-)
+const maxReports = 2
 
 type reportOptions struct {
 	connect connector
@@ -46,9 +41,8 @@ cluster. In a comparison the first report is the baseline, and files come before
 		ValidArgsFunction: o.completeNames,
 		RunE:              o.run,
 	}
-	cmd.Flags().StringVarP(&o.format, "output", "o", report.FormatTable, "one of "+strings.Join(report.Formats, ", "))
+	addOutputFlag(cmd, &o.format, report.Formats)
 	cmd.Flags().StringArrayVarP(&o.files, "filename", "f", nil, "a saved report, in JSON or YAML, or - for standard input; may be repeated")
-	utilruntime.Must(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(report.Formats, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }
 
@@ -60,13 +54,18 @@ func (o *reportOptions) run(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	if o.format == report.FormatVLLMJSON && !slices.ContainsFunc(reports, hasServing) {
+	return writeReports(cmd, o.format, reports...)
+}
+
+// writeReports shows one report, or compares two.
+func writeReports(cmd *cobra.Command, format string, reports ...*v1alpha1.BenchmarkReport) error {
+	if format == report.FormatVLLMJSON && !slices.ContainsFunc(reports, hasServing) {
 		cmd.PrintErrln("There are no serving results, which are all that vllm-json holds.")
 	}
 	if len(reports) == 1 {
-		return report.Write(cmd.OutOrStdout(), o.format, reports[0])
+		return report.Write(cmd.OutOrStdout(), format, reports[0])
 	}
-	return report.Compare(cmd.OutOrStdout(), o.format, reports[0], reports[1])
+	return report.Compare(cmd.OutOrStdout(), format, reports[0], reports[1])
 }
 
 func hasServing(r *v1alpha1.BenchmarkReport) bool {
@@ -107,11 +106,11 @@ func (o *reportOptions) gather(cmd *cobra.Command, names []string) ([]*v1alpha1.
 
 // findReport also takes KIND/NAME, as kubectl get -o name prints it.
 func (c *cluster) findReport(ctx context.Context, name string) (*v1alpha1.BenchmarkReport, error) {
-	if kind, bare, qualified := strings.Cut(name, "/"); qualified {
-		switch strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(kind), "."+v1alpha1.GroupVersion.Group), "s") {
-		case "benchmarkreport", "breport":
+	if word, bare, qualified := strings.Cut(name, "/"); qualified {
+		switch {
+		case reportKind.isCalled(word):
 			return c.report(ctx, bare)
-		case "modelbenchmark", "mbench":
+		case benchmarkKind.isCalled(word):
 			return c.latestReport(ctx, bare)
 		}
 		return nil, fmt.Errorf("%q is neither a BenchmarkReport nor a ModelBenchmark; to read a file, use -f", name)
@@ -164,30 +163,9 @@ func whyNoReport(status *v1alpha1.ModelBenchmarkStatus) string {
 	return fmt.Sprintf(" yet: it is %s (%s)", status.Phase, progress)
 }
 
-// completeNames lists only metadata, since reports are large.
 func (o *reportOptions) completeNames(cmd *cobra.Command, given []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if len(given)+len(o.files) >= maxReports {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	c, err := o.connect()
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-	defer cancel()
-	var names []string
-	for _, kind := range []string{"BenchmarkReportList", "ModelBenchmarkList"} {
-		var list metav1.PartialObjectMetadataList
-		list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
-		if c.List(ctx, &list, client.InNamespace(c.namespace)) != nil {
-			continue
-		}
-		for _, item := range list.Items {
-			if strings.HasPrefix(item.Name, prefix) && !slices.Contains(given, item.Name) {
-				names = append(names, item.Name)
-			}
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
+	return completeObjects(o.connect, reportKind, benchmarkKind)(cmd, given, prefix)
 }

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"errors"
 	"path/filepath"
 	"strings"
 
@@ -18,20 +19,23 @@ const completer = "kubectl_complete-catnap"
 // Run runs the plugin with a command line that begins with the program's name, and returns its exit code.
 func Run(argv []string, streams genericiooptions.IOStreams) int {
 	flags := genericclioptions.NewConfigFlags(true)
-	root := newRoot(func() (*cluster, error) { return connect(flags) })
+	toCluster := func() (*cluster, error) { return connect(flags) }
+	root := newRoot(toCluster)
 	flags.AddFlags(root.PersistentFlags())
+	completeKubectlFlags(root, flags, toCluster)
 	return execute(root, argv, streams)
 }
 
 func newRoot(connect connector) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "kubectl-catnap",
-		Short:         "Work with Catnap's models and benchmarks",
+		Short:         "Work with Catnap's models, pools and benchmarks",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl catnap"},
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(statusCommand(connect), sleepCommand(connect), wakeCommand(connect), benchCommand(connect))
 	root.AddCommand(reportCommand(connect))
 	return root
 }
@@ -52,6 +56,9 @@ func execute(root *cobra.Command, argv []string, streams genericiooptions.IOStre
 	// An error may quote a file or a status, which others wrote.
 	for line := range strings.SplitSeq(strings.TrimSpace("error: "+err.Error()), "\n") {
 		root.PrintErrln(report.Printable(strings.ReplaceAll(line, "\t", "  ")))
+	}
+	if errors.Is(err, errInterrupted) {
+		return exitInterrupted
 	}
 	return 1
 }

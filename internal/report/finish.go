@@ -2,7 +2,6 @@ package report
 
 import (
 	"math"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,11 +20,7 @@ func summarize(runs []v1alpha1.Run) v1alpha1.ReportSummary {
 		return v1alpha1.ReportSummary{}
 	}
 	first := &runs[0]
-	summary := v1alpha1.ReportSummary{GPU: first.Environment.GPU}
-	// kubectl get shows no version, so this column must tell of a simulated engine too.
-	if simulated(first.Environment) && !saysSimulated(summary.GPU) {
-		summary.GPU = strings.TrimSpace(summary.GPU + " (simulated engine)")
-	}
+	summary := v1alpha1.ReportSummary{GPU: GPULabel(first.Environment.GPU, first.Environment.VLLMVersion)}
 	for _, r := range runs {
 		summary.Warnings += int32(len(r.Warnings))
 	}

@@ -63,8 +63,13 @@ func write(w io.Writer, format string, doc *document, reports ...*v1alpha1.Bench
 	case FormatVLLMJSON:
 		err = writeVLLM(&out, reports)
 	}
-	if err == nil {
-		_, err = out.WriteTo(w)
+	if err != nil {
+		return err
 	}
+	written := out.Bytes()
+	if format == FormatJSON || format == FormatVLLMJSON {
+		written = PrintableJSON(written)
+	}
+	_, err = w.Write(written)
 	return err
 }

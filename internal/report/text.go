@@ -2,9 +2,11 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/text/width"
 )
@@ -14,13 +16,31 @@ import (
 func Printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {
-		if unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) {
+		if steersTerminal(r) {
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			out.WriteRune(r)
 		}
 	}
 	return out.String()
+}
+
+// PrintableJSON does the same for encoded JSON, whose encoder escapes only the ASCII controls.
+// The values stay as they were.
+func PrintableJSON(encoded []byte) []byte {
+	safe := make([]byte, 0, len(encoded))
+	for _, r := range string(encoded) {
+		if r > ' ' && steersTerminal(r) {
+			safe = fmt.Appendf(safe, `\u%04x`, r)
+		} else {
+			safe = utf8.AppendRune(safe, r)
+		}
+	}
+	return safe
+}
+
+func steersTerminal(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
 }
 
 func mapped(texts []string, f func(string) string) []string {
@@ -31,8 +51,8 @@ func mapped(texts []string, f func(string) string) []string {
 	return result
 }
 
-// columnsOf counts the columns that text takes in a terminal.
-func columnsOf(text string) (columns int) {
+// ColumnsOf counts the columns that text takes in a terminal.
+func ColumnsOf(text string) (columns int) {
 	for _, r := range text {
 		switch kind := width.LookupRune(r).Kind(); {
 		case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
@@ -54,7 +74,7 @@ func wrap(text string, limit int) []string {
 			if r == ' ' {
 				space = i
 			}
-			if columns += columnsOf(string(r)); columns > limit && i > 0 {
+			if columns += ColumnsOf(string(r)); columns > limit && i > 0 {
 				end = cmp.Or(space, i)
 				break
 			}

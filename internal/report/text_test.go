@@ -45,7 +45,7 @@ func TestWideTablesContinueBelow(t *testing.T) {
 func expectFitForTerminal(g Gomega, text string) {
 	for line := range strings.SplitSeq(text, "\n") {
 		g.Expect(line).To(Equal(Printable(line)))
-		g.Expect(columnsOf(line)).To(BeNumerically("<=", terminalWidth), line)
+		g.Expect(ColumnsOf(line)).To(BeNumerically("<=", terminalWidth), line)
 	}
 }
 

@@ -127,6 +127,14 @@ func plannedRuns(spec *v1alpha1.ModelBenchmarkSpec) int {
 
 func saysSimulated(name string) bool { return strings.Contains(strings.ToLower(name), "simulated") }
 
+// GPULabel names a GPU where no version is shown, so it must tell of a simulated engine too.
+func GPULabel(gpu, vllmVersion string) string {
+	if saysSimulated(vllmVersion) && !saysSimulated(gpu) {
+		return strings.TrimSpace(gpu + " (simulated engine)")
+	}
+	return gpu
+}
+
 func simulated(e v1alpha1.Environment) bool {
 	return saysSimulated(e.GPU) || saysSimulated(e.VLLMVersion)
 }

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/cli/overview"
+	"catnap.dev/catnap/internal/report"
+)
+
+const (
+	// countInterval keeps the log of a long step short.
+	countInterval = 30 * time.Second
+
+	notTakenUp = "waiting for the operator to take it up"
+)
+
+// await follows a benchmark to its end, and prints its report.
+func (o *benchOptions) await(cmd *cobra.Command, c *cluster, benchmark metav1.Object) error {
+	ended, err := o.followProgress(cmd, c, benchmark)
+	if err != nil {
+		return err
+	}
+	// Without a report, as when the API refused it, status still has the cause.
+	if ended.Status.LatestReport == "" {
+		return cmp.Or(verdict(ended), fmt.Errorf("ModelBenchmark %s has no report", ended.Name))
+	}
+	stored, err := c.latestReport(cmd.Context(), ended.Name)
+	if err == nil {
+		err = writeReports(cmd, o.format, stored)
+	}
+	return errors.Join(explain(err), verdict(ended))
+}
+
+func (o *benchOptions) followProgress(cmd *cobra.Command, c *cluster, benchmark metav1.Object) (*v1alpha1.ModelBenchmark, error) {
+	ctx, stop := interruptible(cmd.Context(), o.timeout)
+	defer stop()
+	meter := progressMeter{out: cmd.ErrOrStderr(), terminal: newScreen(cmd.ErrOrStderr())}
+	defer meter.clear()
+
+	name, text := benchmark.GetName(), notTakenUp
+	leave := func(cause error) error {
+		if text == notTakenUp {
+			text += "; is the operator running?"
+		}
+		return fmt.Errorf(`%w. ModelBenchmark %s goes on (%s)
+To follow it again: kubectl catnap bench -n %[4]s --follow %[2]s
+To stop it, with no report: kubectl delete -n %[4]s modelbenchmark %[2]s`, cause, name, report.Printable(text), c.namespace)
+	}
+	changes := follow[*v1alpha1.ModelBenchmark](ctx, c, selection{kind: benchmarkKind, namespace: c.namespace, names: []string{name}})
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, leave(whyEnded(ctx, o.timeout))
+		case now := <-changes:
+			switch live := now.named(name); {
+			case now.fatal() != nil:
+				return nil, leave(now.fatal())
+			case now.err != nil:
+				text = outOfReach(now.err)
+			case live == nil || live.UID != benchmark.GetUID():
+				return nil, fmt.Errorf("ModelBenchmark %s was deleted before it ended", name)
+			case live.Status.Phase == v1alpha1.BenchmarkComplete || live.Status.Phase == v1alpha1.BenchmarkFailed:
+				return live, nil
+			default:
+				text = cmp.Or(live.Status.Progress, string(live.Status.Phase), notTakenUp)
+			}
+			meter.show(text, time.Now())
+		}
+	}
+}
+
+// verdict is nil for a benchmark that completed, and met any thresholds.
+func verdict(benchmark *v1alpha1.ModelBenchmark) error {
+	conditions := benchmark.Status.Conditions
+	if c := meta.FindStatusCondition(conditions, v1alpha1.ConditionFailed); c != nil && c.Status == metav1.ConditionTrue {
+		return fmt.Errorf("ModelBenchmark %s failed: %s", benchmark.Name, report.Printable(c.Message))
+	}
+	if c := meta.FindStatusCondition(conditions, v1alpha1.ConditionPassed); c != nil && c.Status != metav1.ConditionTrue {
+		return fmt.Errorf("ModelBenchmark %s missed its thresholds: %s", benchmark.Name, report.Printable(c.Message))
+	}
+	return nil
+}
+
+var stepCount = regexp.MustCompile(`: (\d{1,9}) of ([1-9]\d{0,8})$`)
+
+// progressMeter keeps one line up to date on a terminal, and elsewhere logs each step. Its errors
+// are dropped: the report matters, and progress does not.
+type progressMeter struct {
+	out      io.Writer
+	terminal *screen
+
+	logged   string
+	loggedAt time.Time
+}
+
+func (m *progressMeter) show(text string, now time.Time) {
+	if m.terminal != nil {
+		if count := stepCount.FindStringSubmatch(text); count != nil {
+			done, _ := strconv.ParseInt(count[1], 10, 64)
+			total, _ := strconv.ParseInt(count[2], 10, 64)
+			text = overview.Bar(done, 0, total) + " " + text
+		}
+		_ = m.terminal.show(text)
+		return
+	}
+	sameStep := stepCount.ReplaceAllString(text, "") == stepCount.ReplaceAllString(m.logged, "")
+	if !sameStep || text != m.logged && now.Sub(m.loggedAt) >= countInterval {
+		m.logged, m.loggedAt = text, now
+		_ = printLines(m.out, text)
+	}
+}
+
+func (m *progressMeter) clear() {
+	if m.terminal != nil {
+		_ = m.terminal.show()
+	}
+}

@@ -1,0 +1,94 @@
+package byhand
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/cli/overview"
+)
+
+// Wake wakes every replica, and starts a model that has no pod.
+var Wake = Move{
+	Verb: "wake", Annotation: v1alpha1.AnnotationWakeRequest,
+	handled:  func(status *v1alpha1.ModelDeploymentStatus) string { return status.LastHandledWakeRequest },
+	obstacle: wakeObstacle, conclude: concludeWake,
+}
+
+func wakeObstacle(model *v1alpha1.ModelDeployment, _ time.Time) string {
+	switch {
+	case model.Spec.KeptReplicas() == 0:
+		return "it is stopped, as its spec.replicas is 0; raise that with kubectl scale"
+	case model.Spec.Sleep.Mode == v1alpha1.SleepAsleep:
+		return "its spec.sleep.mode is Asleep; set it to Auto"
+	}
+	return ""
+}
+
+func concludeWake(before *v1alpha1.ModelDeploymentStatus, model *v1alpha1.ModelDeployment, _ time.Time) Outcome {
+	status := &model.Status
+	var measured []string
+	if wakes := newWakes(before, status); len(wakes) == 1 {
+		measured = append(measured, "woke in "+wakes[0])
+	} else if len(wakes) > 1 {
+		measured = append(measured, "its replicas woke in "+strings.Join(wakes, ", "))
+	}
+	if hasStarted(before, status) {
+		measured = append(measured, fmt.Sprintf("its engine started in %s", status.ColdStart.Duration))
+	}
+	text := strings.Join(measured, ", and ") + on(overview.GPU(status))
+	if failure := newFailure(before, status); failure != "" {
+		text += ". The wake itself failed, so the engine was restarted: " + failure
+	}
+
+	resting := status.Phase == v1alpha1.PhaseSleeping || status.Phase == v1alpha1.PhaseScaledToZero
+	switch {
+	case resting && len(measured) > 0:
+		return outcome(Done, "was awake, and is already %s again: %s", status.Phase, text)
+	case resting && before.Phase == v1alpha1.PhaseAwake:
+		return outcome(Done, "was awake, and is already %s again", status.Phase)
+	case status.Phase != v1alpha1.PhaseAwake:
+		// A pool's member that has no engine answers as soon as it has its turn to start one.
+		return progress(status)
+	case len(measured) == 0:
+		return outcome(Done, "was already awake%s; its idle time starts again", share(status))
+	}
+	return outcome(Done, "is awake%s: %s", share(status), text)
+}
+
+func share(status *v1alpha1.ModelDeploymentStatus) string {
+	if status.AwakeReplicas >= status.Replicas {
+		return ""
+	}
+	return fmt.Sprintf(" (%d of %d replicas)", status.AwakeReplicas, status.Replicas)
+}
+
+// newWakes returns how long each wake took that has been counted since before.
+func newWakes(before, after *v1alpha1.ModelDeploymentStatus) (times []string) {
+	if after.Wake == nil {
+		return nil
+	}
+	recent := after.Wake.Recent
+	count := after.Wake.Count - ptr.Deref(before.Wake, v1alpha1.WakeStatus{}).Count
+	for _, took := range recent[len(recent)-int(min(max(count, 0), int64(len(recent)))):] {
+		times = append(times, took.Duration.String())
+	}
+	return times
+}
+
+// hasStarted reports whether status.coldStart is that of an engine which has come up since before.
+func hasStarted(before, after *v1alpha1.ModelDeploymentStatus) bool {
+	if after.ColdStart == nil {
+		return false
+	}
+	if !ptr.Equal(before.ColdStart, after.ColdStart) {
+		return true
+	}
+	// Two starts can take the same time. Only a model with an engine has memory figures.
+	hadEngine := before.Memory != nil || slices.Contains([]v1alpha1.Phase{v1alpha1.PhaseAwake, v1alpha1.PhaseWaking}, before.Phase)
+	return !hadEngine && after.Memory != nil
+}

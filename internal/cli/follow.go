@@ -1,0 +1,181 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	relistPause = time.Second
+	// exitInterrupted is what a shell gives a program that Ctrl-C ends.
+	exitInterrupted = 130
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// interruptible returns a context for a wait. A timeout of 0 is none. Signals are caught only
+// meanwhile, so that Ctrl-C still ends a read from the keyboard.
+func interruptible(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
+	if timeout == 0 {
+		return ctx, stop
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	return ctx, func() { cancel(); stop() }
+}
+
+// whyEnded is for a context from interruptible that has ended.
+func whyEnded(ctx context.Context, timeout time.Duration) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("timed out after %s", timeout)
+	}
+	return errInterrupted
+}
+
+// selection picks objects of one kind. What is left empty does not narrow it.
+type selection struct {
+	kind      kind
+	namespace string
+	names     []string
+	labels    labels.Selector
+}
+
+func (s selection) options(resourceVersion string) *client.ListOptions {
+	options := &client.ListOptions{Namespace: s.namespace, LabelSelector: s.labels, Raw: &metav1.ListOptions{ResourceVersion: resourceVersion}}
+	if len(s.names) == 1 {
+		options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, s.names[0])
+	}
+	return options
+}
+
+func (s selection) has(object client.Object) bool {
+	return len(s.names) == 0 || slices.Contains(s.names, object.GetName())
+}
+
+// snapshot is all that a selection holds at one moment, in order of namespace and name. The API
+// server is out of reach while err is set.
+type snapshot[T client.Object] struct {
+	objects []T
+	version string
+	err     error
+}
+
+// named returns nil if there is no such object.
+func (s snapshot[T]) named(name string) (object T) {
+	if i := slices.IndexFunc(s.objects, func(o T) bool { return o.GetName() == name }); i >= 0 {
+		return s.objects[i]
+	}
+	return object
+}
+
+// fatal returns an error that trying again would not mend.
+func (s snapshot[T]) fatal() error {
+	if apierrors.IsForbidden(s.err) || apierrors.IsUnauthorized(s.err) || apierrors.IsNotFound(s.err) {
+		return explain(s.err)
+	}
+	return nil
+}
+
+func byKey[T client.Object](a, b T) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+}
+
+func fetch[T client.Object](ctx context.Context, c *cluster, s selection) (found snapshot[T]) {
+	list := s.kind.newList()
+	if found.err = c.List(ctx, list, s.options("")); found.err != nil {
+		return found
+	}
+	found.version = list.GetResourceVersion()
+	found.err = meta.EachListItem(list, func(item runtime.Object) error {
+		if object := item.(T); s.has(object) {
+			found.objects = append(found.objects, object)
+		}
+		return nil
+	})
+	slices.SortFunc(found.objects, byKey)
+	return found
+}
+
+// follow sends a snapshot now and on each change, until ctx ends. Unlike an informer, it tells the
+// caller when contact is lost, and logs nothing.
+func follow[T client.Object](ctx context.Context, c *cluster, s selection) <-chan snapshot[T] {
+	snapshots := make(chan snapshot[T])
+	send := func(next snapshot[T]) {
+		if ctx.Err() != nil {
+			return
+		}
+		select {
+		case snapshots <- next:
+		case <-ctx.Done():
+		}
+	}
+	go func() {
+		for ctx.Err() == nil {
+			pause := time.After(relistPause)
+			if err := watchOnce(ctx, c, s, send); err != nil {
+				send(snapshot[T]{err: err})
+			}
+			select {
+			case <-pause:
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return snapshots
+}
+
+// watchOnce returns nil when the watch ends or expires, as all do in time.
+func watchOnce[T client.Object](ctx context.Context, c *cluster, s selection, send func(snapshot[T])) error {
+	current := fetch[T](ctx, c, s)
+	if current.err != nil {
+		return current.err
+	}
+	watcher, err := c.Watch(ctx, s.kind.newList(), s.options(current.version))
+	if err != nil {
+		return err
+	}
+	defer watcher.Stop()
+	defer context.AfterFunc(ctx, watcher.Stop)()
+	send(current)
+	for event := range watcher.ResultChan() {
+		object, isObject := event.Object.(T)
+		if !isObject {
+			return nil
+		}
+		if !s.has(object) {
+			continue
+		}
+		// The receiver may still hold the last one.
+		objects := slices.Clone(current.objects)
+		i, listed := slices.BinarySearchFunc(objects, object, byKey)
+		if listed {
+			objects = slices.Delete(objects, i, i+1)
+		}
+		if event.Type != watch.Deleted {
+			objects = slices.Insert(objects, i, object)
+		}
+		current.objects = objects
+		send(current)
+	}
+	return nil
+}
+
+func outOfReach(err error) string {
+	return "the API server is out of reach; still trying: " + err.Error()
+}

@@ -1,0 +1,55 @@
+package overview
+
+import (
+	"cmp"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"catnap.dev/catnap/api/v1alpha1"
+)
+
+func (l Layout) poolSection(pool *v1alpha1.GPUPool) []string {
+	status := &pool.Status
+	lines := []string{"Pool " + l.Name(pool) + unlessEmpty(": ", counts(status))}
+	lines = append(lines, prefixed(indent+"! ", notes(pool, status.ObservedGeneration, status.Conditions))...)
+	for _, gpu := range status.GPUs {
+		lines = append(lines, indent+joined(cmp.Or(gpu.Name, "GPU"), cmp.Or(gpu.UUID, gpu.Claim), "on "+gpu.Node))
+		lines = append(lines, prefixed(indent+indent, align(gpuRows(gpu)))...)
+	}
+	return lines
+}
+
+func counts(status *v1alpha1.GPUPoolStatus) string {
+	if len(status.Conditions) == 0 {
+		return ""
+	}
+	var saved string
+	if status.GPUsSaved != nil {
+		saved = counted(*status.GPUsSaved, "GPU") + " saved"
+	}
+	return joined(counted(status.Members, "member"), fmt.Sprintf("%d awake, %d waiting", status.Awake, status.Waiting), counted(status.Swaps, "swap"), saved)
+}
+
+// gpuRows ends with what others hold, and the whole GPU.
+func gpuRows(gpu v1alpha1.PoolGPU) [][]string {
+	rows := [][]string{{"MODEL", "STATE", "GPU MEMORY", "NEEDS", "POD"}}
+	for _, m := range gpu.Members {
+		var awake *resource.Quantity
+		if m.State == v1alpha1.MemberAsleep {
+			awake = m.Needs
+		}
+		rows = append(rows, []string{m.Model, string(m.State), gauge(m.Holds, awake, gpu.Total), size(m.Needs), m.Pod, m.Message})
+	}
+	add := func(name string, used *resource.Quantity) {
+		if used != nil && !used.IsZero() {
+			rows = append(rows, []string{name, "", gauge(used, nil, gpu.Total)})
+		}
+	}
+	add("(other pools)", gpu.OtherPools)
+	add("(unexplained)", gpu.Unexplained)
+	if gpu.Total != nil && gpu.Free != nil {
+		add("(in all)", resource.NewQuantity(gpu.Total.Value()-gpu.Free.Value(), resource.BinarySI))
+	}
+	return rows
+}

@@ -1,0 +1,191 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/cli/overview"
+	"catnap.dev/catnap/internal/report"
+)
+
+const formatYAML = "yaml"
+
+var statusFormats = []string{report.FormatTable, report.FormatJSON, formatYAML}
+
+type statusOptions struct {
+	connect              connector
+	selector, format     string
+	allNamespaces, watch bool
+}
+
+// fleet is what status shows.
+type fleet struct {
+	models []*v1alpha1.ModelDeployment
+	pools  []*v1alpha1.GPUPool
+}
+
+func (f fleet) isEmpty() bool { return len(f.models)+len(f.pools) == 0 }
+
+// scope is what status was asked to show. A kind that is not asked for has no selection.
+type scope struct {
+	models, pools *selection
+	layout        overview.Layout
+	// nothing is what to say of an empty fleet.
+	nothing string
+}
+
+func statusCommand(connect connector) *cobra.Command {
+	o := statusOptions{connect: connect}
+	cmd := &cobra.Command{
+		Use:   "status [NAME...]",
+		Short: "Show models and pools, with their GPU memory",
+		Long: `Show models and pools, with their GPU memory.
+
+With no name, each model has a row. A NAME, which may be model/NAME or pool/NAME, is shown in full.
+In a bar, # is in use and ~ is freed by a sleep. A figure that was not measured is -.`,
+		Example: `  kubectl catnap status
+  kubectl catnap status qwen
+  kubectl catnap status pool/shared --watch
+  kubectl catnap status -A -l team=search`,
+		ValidArgsFunction: completeObjects(connect, modelKind, poolKind),
+		RunE:              o.run,
+	}
+	cmd.Flags().BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "show every namespace")
+	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "keep showing changes, until Ctrl-C")
+	addSelectorFlag(cmd, &o.selector)
+	addOutputFlag(cmd, &o.format, statusFormats)
+	return cmd
+}
+
+func (o *statusOptions) run(cmd *cobra.Command, args []string) error {
+	switch {
+	case !slices.Contains(statusFormats, o.format):
+		return fmt.Errorf("unknown format %q; use one of %s", o.format, strings.Join(statusFormats, ", "))
+	case len(args) > 0 && (o.allNamespaces || o.selector != ""):
+		return errors.New("a name cannot be given with --all-namespaces or --selector")
+	}
+	c, err := o.connect()
+	if err != nil {
+		return err
+	}
+	asked, err := o.scope(c.namespace, args)
+	if err != nil {
+		return err
+	}
+	found, err := asked.fetch(cmd.Context(), c)
+	if err != nil {
+		return explain(err)
+	}
+	missing := found.lacks(c.namespace, args)
+	switch {
+	case missing != nil && (o.watch || found.isEmpty()):
+		return missing
+	case o.watch:
+		return o.watchFleet(cmd, c, asked)
+	case o.format != report.FormatTable:
+		return cmp.Or(found.encode(cmd.OutOrStdout(), o.format), missing)
+	case found.isEmpty():
+		return printLines(cmd.ErrOrStderr(), asked.nothing)
+	}
+	return cmp.Or(printLines(cmd.OutOrStdout(), asked.layout.Lines(found.models, found.pools)...), missing)
+}
+
+func (o *statusOptions) scope(namespace string, args []string) (scope, error) {
+	labels, err := parseSelector(o.selector)
+	if err != nil {
+		return scope{}, err
+	}
+	where := "namespace " + namespace
+	if o.allNamespaces {
+		namespace, where = metav1.NamespaceAll, "any namespace"
+	}
+	pick := func(k kind) *selection {
+		s := &selection{kind: k, namespace: namespace, labels: labels}
+		for _, arg := range args {
+			if name, err := k.nameIn(arg); err == nil {
+				s.names = append(s.names, name)
+			}
+		}
+		if len(args) > 0 && len(s.names) == 0 {
+			return nil
+		}
+		return s
+	}
+	return scope{
+		models: pick(modelKind), pools: pick(poolKind),
+		layout:  overview.Layout{Namespaces: o.allNamespaces, Detailed: len(args) > 0},
+		nothing: "No models or pools found in " + where + ".",
+	}, nil
+}
+
+func (s scope) fetch(ctx context.Context, c *cluster) (fleet, error) {
+	var models snapshot[*v1alpha1.ModelDeployment]
+	var pools snapshot[*v1alpha1.GPUPool]
+	if s.models != nil {
+		models = fetch[*v1alpha1.ModelDeployment](ctx, c, *s.models)
+	}
+	if s.pools != nil && models.err == nil {
+		pools = fetch[*v1alpha1.GPUPool](ctx, c, *s.pools)
+	}
+	return fleet{models.objects, pools.objects}, cmp.Or(models.err, pools.err)
+}
+
+// lacks names the arguments that match nothing.
+func (f fleet) lacks(namespace string, args []string) error {
+	var problems []error
+	for _, arg := range args {
+		if !includes(f.models, modelKind, arg) && !includes(f.pools, poolKind, arg) {
+			problems = append(problems, fmt.Errorf("namespace %s has no model or pool named %q", namespace, arg))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func includes[T client.Object](objects []T, k kind, arg string) bool {
+	name, err := k.nameIn(arg)
+	return err == nil && slices.ContainsFunc(objects, func(o T) bool { return o.GetName() == name })
+}
+
+// encode writes one List, as kubectl get does.
+func (f fleet) encode(out io.Writer, format string) error {
+	list := metav1.List{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"},
+		Items:    append(appendItems([]runtime.RawExtension{}, f.models, modelKind), appendItems(nil, f.pools, poolKind)...),
+	}
+	encoded, err := json.MarshalIndent(list, "", "  ")
+	if err != nil {
+		return err
+	}
+	encoded = append(report.PrintableJSON(encoded), '\n')
+	if format == formatYAML {
+		if encoded, err = yaml.JSONToYAML(encoded); err != nil {
+			return err
+		}
+		encoded = append([]byte("---\n"), encoded...)
+	}
+	_, err = out.Write(encoded)
+	return err
+}
+
+func appendItems[T client.Object](items []runtime.RawExtension, objects []T, k kind) []runtime.RawExtension {
+	for _, object := range objects {
+		item := object.DeepCopyObject().(T)
+		item.GetObjectKind().SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(k.name))
+		item.SetManagedFields(nil)
+		items = append(items, runtime.RawExtension{Object: item})
+	}
+	return items
+}
