@@ -11,6 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"catnap.dev/catnap/internal/report"
+	"catnap.dev/catnap/internal/version"
 )
 
 // completer is the program that kubectl runs to complete a plugin's arguments. A link will do.
@@ -31,9 +32,12 @@ func newRoot(connect connector) *cobra.Command {
 		Use:           "kubectl-catnap",
 		Short:         "Work with Catnap's models, pools and benchmarks",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl catnap"},
+		Version:       version.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	// Cobra's own would take -v, which in kubectl is the log level.
+	root.Flags().Bool("version", false, "print the plugin's version")
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(statusCommand(connect), sleepCommand(connect), wakeCommand(connect), benchCommand(connect))
 	root.AddCommand(reportCommand(connect))

@@ -30,6 +30,12 @@ func TestPrintable(t *testing.T) {
 	NewWithT(t).Expect(Printable("é猫\x1b[2J\r\n\u009b\u202e\xff")).To(Equal(`é猫\x1b[2J\r\n\u009b\u202e` + "\ufffd"))
 }
 
+func TestPrintableJSONKeepsTheValues(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(string(PrintableJSON([]byte("{\n \"a\": \"é\u009b2J\x7f\u202e\"\n}")))).To(Equal("{\n \"a\": \"é\\u009b2J\\u007f\\u202e\"\n}"))
+	g.Expect(render(g, FormatJSON, reportOf("a\u009bb"))).To(ContainSubstring(`a\u009bb`))
+}
+
 func TestWideTablesContinueBelow(t *testing.T) {
 	g := NewWithT(t)
 	var runs []v1alpha1.Run
