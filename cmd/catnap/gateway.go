@@ -5,13 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 	ctrl "sigs.k8s.io/controller-runtime"
+	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"catnap.dev/catnap/internal/gateway"
 	"catnap.dev/catnap/internal/proxy"
 )
 
 func gatewayCommand(flags *shared) *cobra.Command {
-	config := gateway.Config{Limits: proxy.DefaultLimits()}
+	config := gateway.Config{Limits: proxy.DefaultLimits(), Metrics: runtimemetrics.Registry}
 	command := &cobra.Command{
 		Use:   "gateway",
 		Short: "Route requests to models by name",

@@ -9,12 +9,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"catnap.dev/catnap/controllers/credentials"
 	"catnap.dev/catnap/controllers/gateways"
 	"catnap.dev/catnap/controllers/gpupool"
 	"catnap.dev/catnap/controllers/modelbenchmark"
 	"catnap.dev/catnap/controllers/modeldeployment"
+	"catnap.dev/catnap/internal/metrics"
 	"catnap.dev/catnap/internal/proxy"
 	"catnap.dev/catnap/internal/secrets"
 	"catnap.dev/catnap/internal/workload"
@@ -64,7 +66,7 @@ func runOperator(ctx context.Context, flags operatorFlags) error {
 	reader := secrets.NewReader(manager.GetCache(), manager.GetAPIReader())
 	models := &modeldeployment.Reconciler{
 		Client: manager.GetClient(), API: manager.GetAPIReader(), Events: manager.GetEventRecorder("catnap"),
-		Secrets: reader, Renderer: flags.renderer,
+		Secrets: reader, Renderer: flags.renderer, Metrics: &metrics.Models{},
 		GatewayURL: cmp.Or(flags.gatewayURL, "http://catnap-gateway."+flags.namespace),
 	}
 	models.Keyring = &credentials.Keyring{Changed: models.EnqueueAll}
@@ -73,7 +75,7 @@ func runOperator(ctx context.Context, flags operatorFlags) error {
 		DemandChanged: models.Enqueue, Changed: models.EnqueueAll,
 	}
 	models.Referee = &gpupool.Referee{Client: manager.GetClient(), Keyring: models.Keyring}
-	pools := &gpupool.Reconciler{Client: manager.GetClient(), Referee: models.Referee}
+	pools := &gpupool.Reconciler{Client: manager.GetClient(), Referee: models.Referee, Metrics: &metrics.Pools{}}
 	keys := &credentials.Reconciler{Client: manager.GetClient(), Secrets: reader, Namespace: flags.namespace, Keyring: models.Keyring}
 	benchmarks := &modelbenchmark.Reconciler{
 		Client: manager.GetClient(), API: manager.GetAPIReader(), Events: models.Events, Keyring: models.Keyring, Image: flags.renderer.SupervisorImage,
@@ -85,6 +87,10 @@ func runOperator(ctx context.Context, flags operatorFlags) error {
 		pools.SetupWithManager(ctx, manager),
 		models.SetupWithManager(ctx, manager),
 		benchmarks.SetupWithManager(ctx, manager),
+		// Only the leader reconciles, so only the leader has anything to export.
+		runtimemetrics.Registry.Register(models.Metrics),
+		runtimemetrics.Registry.Register(pools.Metrics),
+		runtimemetrics.Registry.Register(metrics.FleetCollector(models.Gateways.Census)),
 		manager.AddHealthzCheck("ping", healthz.Ping),
 		manager.AddReadyzCheck("ping", healthz.Ping),
 	); err != nil {

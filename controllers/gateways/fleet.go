@@ -121,6 +121,21 @@ func (f *Fleet) Reachable() (reachable bool) {
 	return reachable
 }
 
+// Census counts the ready gateways by whether they report. known is false until the first has been dialled.
+func (f *Fleet) Census() (reachable, unreachable int, known bool) {
+	all := f.all()
+	for _, g := range all {
+		switch {
+		case !g.ready:
+		case g.link.View().Connected:
+			reachable++
+		default:
+			unreachable++
+		}
+	}
+	return reachable, unreachable, all != nil
+}
+
 func (f *Fleet) all() map[control.Peer]gateway {
 	f.mu.RLock()
 	defer f.mu.RUnlock()

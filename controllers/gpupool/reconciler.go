@@ -16,6 +16,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/controllers/trigger"
 	"catnap.dev/catnap/internal/arbiter"
+	"catnap.dev/catnap/internal/metrics"
 	"catnap.dev/catnap/internal/status"
 )
 
@@ -34,6 +35,7 @@ const (
 type Reconciler struct {
 	Client  client.Client
 	Referee *Referee
+	Metrics *metrics.Pools
 
 	trigger  trigger.Source
 	lookedAt map[types.NamespacedName]time.Time
@@ -51,6 +53,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, err
 	} else if err != nil || !pool.DeletionTimestamp.IsZero() {
 		delete(r.lookedAt, key)
+		r.Metrics.Forget(key)
 		return ctrl.Result{}, nil
 	}
 	defer func() { r.lookedAt[key] = time.Now() }()
@@ -102,6 +105,7 @@ func (r *Reconciler) discoverDRA(pool *v1alpha1.GPUPool) (bool, error) {
 
 func (r *Reconciler) publish(ctx context.Context, pool *v1alpha1.GPUPool, seen status.PoolObservation) error {
 	next := status.SummarizePool(pool, seen)
+	r.Metrics.Observe(client.ObjectKeyFromObject(pool), &next)
 	if equality.Semantic.DeepEqual(pool.Status, next) {
 		return nil
 	}
@@ -110,6 +114,7 @@ func (r *Reconciler) publish(ctx context.Context, pool *v1alpha1.GPUPool, seen s
 		return client.IgnoreNotFound(err)
 	}
 	r.Referee.countSwaps(client.ObjectKeyFromObject(pool), seen.NewSwaps)
+	r.Metrics.CountSwaps(client.ObjectKeyFromObject(pool), seen.NewSwaps)
 	return nil
 }
 

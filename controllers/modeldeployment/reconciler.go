@@ -19,6 +19,7 @@ import (
 	"catnap.dev/catnap/controllers/gateways"
 	"catnap.dev/catnap/controllers/gpupool"
 	"catnap.dev/catnap/controllers/trigger"
+	"catnap.dev/catnap/internal/metrics"
 	"catnap.dev/catnap/internal/policy"
 	"catnap.dev/catnap/internal/secrets"
 	"catnap.dev/catnap/internal/status"
@@ -44,6 +45,7 @@ type Reconciler struct {
 	Keyring  *credentials.Keyring
 	Gateways *gateways.Fleet
 	Referee  *gpupool.Referee
+	Metrics  *metrics.Models
 	Renderer workload.Renderer
 	// GatewayURL is where users reach the gateway.
 	GatewayURL string
@@ -84,7 +86,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	actErr := r.act(ctx, model, seen, plan)
 
 	next := status.Summarize(model, history, &seen.Observation, plan, refusal(actErr))
-	retryAfter, statusErr := r.publish(ctx, model, next, happenings, memory)
+	r.Metrics.Observe(model, &next, seen.Pods)
+	retryAfter, statusErr := r.publish(ctx, model, next, happenings, seen)
 	return result(errors.Join(actErr, statusErr), plan.RecheckAfter, retryAfter)
 }
 
@@ -109,6 +112,7 @@ func (r *Reconciler) situation(model *v1alpha1.ModelDeployment, seen *observatio
 }
 
 func (r *Reconciler) forget(key types.NamespacedName) {
+	r.Metrics.Forget(key)
 	if memory := r.memories.remove(key); memory != nil {
 		memory.closeLinks()
 		r.ports.release(memory.uid)

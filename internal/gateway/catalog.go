@@ -15,6 +15,8 @@ type reporter interface {
 type Catalog struct {
 	ports    *ports
 	reporter reporter
+	// unrouted has the requests that lead to no model.
+	unrouted tally
 
 	mu         sync.RWMutex
 	namespaces map[string]*namespace

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/proxy"
@@ -32,7 +33,7 @@ const (
 func testConfig() Config {
 	limits := proxy.DefaultLimits()
 	limits.SendTimeout, limits.StallTimeout = time.Hour, time.Hour
-	return Config{BindAddress: fmt.Sprintf("127.%d.%d.%d", 250+rand.N(5), rand.N(256), 1+rand.N(254)), Limits: limits}
+	return Config{BindAddress: fmt.Sprintf("127.%d.%d.%d", 250+rand.N(5), rand.N(256), 1+rand.N(254)), Limits: limits, Metrics: prometheus.NewPedanticRegistry()}
 }
 
 // running is a gateway whose Source is the test.

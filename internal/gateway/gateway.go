@@ -17,10 +17,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/metrics"
 	"catnap.dev/catnap/internal/proxy"
 )
 
-// Config is a gateway's flags.
+// Config is what stays fixed for the life of a gateway.
 type Config struct {
 	PodUID      string
 	BindAddress string
@@ -28,6 +29,8 @@ type Config struct {
 	// spreads to load balancers.
 	ShutdownDelay time.Duration
 	Limits        proxy.Limits
+	// Metrics gains the gateway's own, and is served whole.
+	Metrics metrics.Registry
 }
 
 // A Source keeps a catalog current until ctx ends. It calls synced once the catalog is whole.
@@ -43,12 +46,16 @@ type gateway struct {
 
 // Run serves until ctx ends, and then until its held and running requests have ended.
 func Run(ctx context.Context, config Config, source Source, log logr.Logger) error {
-	g := &gateway{Config: config, door: proxy.NewDoor(config.Limits)}
+	g := &gateway{Config: config, door: proxy.NewGatewayDoor(config.Limits)}
 	server := config.Limits.NewServer(g)
 	server.BaseContext = withListenersModel
 	operator := control.NewServer(config.PodUID, g)
 	controlServer := &http.Server{Handler: operator.Handler(), ReadHeaderTimeout: config.Limits.SendTimeout}
 	g.catalog = newCatalog(newPorts(g.listen, server, log), operator)
+	if err := config.Metrics.Register(metrics.GatewayCollector(g.catalog.traffic)); err != nil {
+		return err
+	}
+	metricsServer := config.Limits.NewServer(metrics.Handler(config.Metrics))
 
 	serving, err := g.listen(control.ServingPort)
 	if err != nil {
@@ -60,12 +67,17 @@ func Run(ctx context.Context, config Config, source Source, log logr.Logger) err
 	if err != nil {
 		return err
 	}
+	scraping, err := g.listen(control.MetricsPort)
+	if err != nil {
+		return errors.Join(err, controlling.Close())
+	}
 
 	// Held requests need the watches and the operator, so those outlive ctx.
 	group, alive := errgroup.WithContext(context.WithoutCancel(ctx))
 	watching, stopWatching := context.WithCancel(alive)
 	defer stopWatching()
 	group.Go(func() error { return proxy.Serve(controlServer, controlling) })
+	group.Go(func() error { return proxy.Serve(metricsServer, scraping) })
 	group.Go(func() error {
 		return source(watching, g.catalog, func() {
 			// Callers wait in the listen queue until now, so that none is told that its model does not exist.
@@ -83,7 +95,7 @@ func Run(ctx context.Context, config Config, source Source, log logr.Logger) err
 			time.Sleep(config.ShutdownDelay)
 		case <-alive.Done():
 		}
-		return errors.Join(server.Shutdown(alive), controlServer.Close())
+		return errors.Join(server.Shutdown(alive), controlServer.Close(), metricsServer.Close())
 	})
 	return group.Wait()
 }

@@ -65,7 +65,7 @@ func TestASourceThatFailsEndsTheGatewayAndFreesItsPorts(t *testing.T) {
 	g := pt.Parallel(t)
 	config, failure := testConfig(), errors.New("no such kind")
 	g.Expect(Run(t.Context(), config, func(context.Context, *Catalog, func()) error { return failure }, logr.Discard())).To(MatchError(failure))
-	for _, port := range []int32{control.ServingPort, control.Port} {
+	for _, port := range []int32{control.ServingPort, control.Port, control.MetricsPort} {
 		listener, err := (&gateway{Config: config}).listen(port)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(listener.Close()).To(Succeed())

@@ -17,18 +17,14 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// Callers must be off their connections before the server closes them.
 		w.Header().Set("Connection", "close")
 	}
-	var err *proxy.Error
 	if m := listenersModel(r.Context()); m != nil {
-		err = g.serveModel(w, r, m)
+		m.ended.refuse(w, r, g.serveModel(w, r, m))
 	} else {
-		err = g.serveNamespace(w, r)
-	}
-	if err != nil {
-		err.Write(w)
+		g.catalog.unrouted.refuse(w, r, g.serveNamespace(w, r))
 	}
 }
 
-// serveNamespace answers /NAMESPACE/ROUTE.
+// serveNamespace answers /NAMESPACE/ROUTE. It returns the error for a request that leads to no model.
 func (g *gateway) serveNamespace(w http.ResponseWriter, r *http.Request) *proxy.Error {
 	if isRead(r) && r.URL.Path == vllm.PathHealth {
 		return nil
@@ -66,7 +62,8 @@ func (g *gateway) serveNamespace(w http.ResponseWriter, r *http.Request) *proxy.
 		return proxy.ModelNotFound(x.Fields.Model)
 	}
 	if err := proxy.Authorize(m.route.Load().APIKey, r.Header); err != nil {
-		return err
+		m.ended.refuse(w, r, err)
+		return nil
 	}
 	deliver(x, m)
 	return nil
@@ -131,6 +128,8 @@ func listNamespace(w http.ResponseWriter, r *http.Request, namespace *namespace)
 
 // deliver gets a request to one of a model's pods, and holds it while none takes it.
 func deliver(x *proxy.Exchange, m *model) {
+	// Forward panics to cut a broken answer short.
+	defer func() { m.ended.count(x.Ending()) }()
 	if err := x.ChargeTo(m.key); err != nil {
 		x.Fail(err)
 		return
@@ -179,7 +178,6 @@ func hold(x *proxy.Exchange, m *model, changed <-chan struct{}, lastAttempt erro
 }
 
 func attempt(x *proxy.Exchange, m *model, b *backend) (err error) {
-	// Forward panics to cut a broken answer short.
 	defer func() {
 		_, declined := errors.AsType[*proxy.Error](err)
 		m.finish(b, err != nil && !declined)

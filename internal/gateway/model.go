@@ -24,6 +24,7 @@ type model struct {
 	key      string
 	reporter reporter
 	route    atomic.Pointer[Route]
+	ended    tally
 
 	mu       sync.Mutex
 	backends []*backend

@@ -17,13 +17,21 @@ const smallBody = 64 << 10
 
 // Door reads requests under a process's limits.
 type Door struct {
-	limits Limits
-	budget *budget
+	limits    Limits
+	budget    *budget
+	isGateway bool
 }
 
 // NewDoor returns a door with its own budget.
 func NewDoor(limits Limits) *Door {
 	return &Door{limits: limits, budget: newBudget(limits.MaxHeldBytes)}
+}
+
+// NewGatewayDoor returns a door whose requests tell pods where they come from.
+func NewGatewayDoor(limits Limits) *Door {
+	door := NewDoor(limits)
+	door.isGateway = true
+	return door
 }
 
 // Route matches a request against the fixed list of routes.

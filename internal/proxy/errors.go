@@ -25,6 +25,13 @@ const (
 	statusCallerLeft = 499
 )
 
+// The codes whose status does not tell their outcome.
+const (
+	codeAsleep      = "model_asleep"
+	codeStopped     = "model_stopped"
+	codeWakeTimeout = "wake_timeout"
+)
+
 // Error is an answer in OpenAI's shape, given in place of the engine's.
 type Error struct {
 	Status  int
@@ -108,12 +115,12 @@ func Authorize(digest *apikey.Digest, header http.Header) *Error {
 
 // KeptAsleep refuses a request to a model that may not wake.
 func KeptAsleep() *Error {
-	return newError(http.StatusServiceUnavailable, "model_asleep", 0, "The model does not wake, because its spec.sleep.mode is Asleep.")
+	return newError(http.StatusServiceUnavailable, codeAsleep, 0, "The model does not wake, because its spec.sleep.mode is Asleep.")
 }
 
 // Stopped refuses a request to a model that may have no pod.
 func Stopped() *Error {
-	return newError(http.StatusServiceUnavailable, "model_stopped", 0, "The model is stopped, because its spec.replicas is 0.")
+	return newError(http.StatusServiceUnavailable, codeStopped, 0, "The model is stopped, because its spec.replicas is 0.")
 }
 
 // ModelFailed refuses a request that waiting would not help.
@@ -138,7 +145,7 @@ func TooManyHeld(limit int) *Error {
 
 // HoldTimeout ends a request that was held for as long as it may be.
 func HoldTimeout(limit time.Duration, cause string) *Error {
-	return newError(http.StatusServiceUnavailable, "wake_timeout", retryLater, "The model was not ready within its spec.wake.timeout of %s: %s.", limit, cause)
+	return newError(http.StatusServiceUnavailable, codeWakeTimeout, retryLater, "The model was not ready within its spec.wake.timeout of %s: %s.", limit, cause)
 }
 
 // Decline returns the error marked so that the gateway tries another replica.

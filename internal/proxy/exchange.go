@@ -3,9 +3,9 @@ package proxy
 import (
 	"errors"
 	"net/http"
-	"strconv"
 	"time"
 
+	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/vllm"
 )
 
@@ -33,6 +33,8 @@ type Exchange struct {
 	writeDeadline time.Time
 	// committed means that status 200 went out early, so an error must be an event.
 	committed bool
+	ending    Ending
+	waitTaken bool
 }
 
 // Patience says how a request is held.
@@ -64,6 +66,7 @@ func (x *Exchange) Hold(ready <-chan struct{}, patience Patience) error {
 		case <-comment:
 			x.silentSince = time.Now()
 			if err := x.comment(); err != nil {
+				x.ending = Ending{Outcome: control.Cancelled}
 				return err
 			}
 		}
@@ -73,8 +76,8 @@ func (x *Exchange) Hold(ready <-chan struct{}, patience Patience) error {
 // countAsHeldSince starts the hold's clock, unless it runs already.
 func (x *Exchange) countAsHeldSince(start time.Time) {
 	if x.heldSince.IsZero() {
-		before, _ := strconv.ParseUint(x.r.Header.Get(headerHeld), 10, 32) // Absent is 0.
-		x.heldSince = start.Add(-time.Duration(before) * time.Millisecond)
+		before, _ := x.heldBefore()
+		x.heldSince = start.Add(-before)
 		x.silentSince = x.heldSince
 	}
 }
@@ -107,7 +110,10 @@ func (x *Exchange) comment() error {
 
 // Fail ends the exchange with an error.
 func (x *Exchange) Fail(err *Error) {
+	x.ending = err.Ending()
 	if x.committed {
+		// An event cannot decline.
+		x.ending.Unsettled = false
 		x.sendErrorEvent(err.json())
 	} else {
 		err.Write(x.w)

@@ -20,9 +20,10 @@ const maxErrorBytes = 64 << 10
 func (x *Exchange) Forward(upstream *Upstream) error {
 	began := time.Now()
 	ctx := x.r.Context()
+	sent := false
 	for ctx.Err() == nil {
 		c, reused, err := upstream.get(ctx)
-		if err == nil {
+		if sent = err == nil; sent {
 			err = x.forwardOn(upstream, c)
 		}
 		if err == nil {
@@ -35,6 +36,7 @@ func (x *Exchange) Forward(upstream *Upstream) error {
 		}
 	}
 	x.Fail(callerLeft())
+	x.ending.Relayed = sent
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 
+	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/units"
 )
 
@@ -16,7 +17,11 @@ const eventStream = "text/event-stream"
 // http.ErrAbortHandler if either side breaks off midway.
 func (x *Exchange) relay(peer string, resp *http.Response, c *conn) bool {
 	isStream := isEventStream(resp)
+	x.ending = Ending{Outcome: outcomeOf(resp.StatusCode), Relayed: true}
 	if x.committed && (!isStream || resp.StatusCode != http.StatusOK) {
+		if x.ending.Outcome == control.Answered {
+			x.ending.Outcome = control.Errored
+		}
 		x.sendErrorEvent(asErrorEvent(resp))
 		return false
 	}
@@ -79,6 +84,7 @@ func markUnbuffered(header http.Header) {
 
 func (x *Exchange) sendOrAbort(data []byte, flush bool) {
 	if x.send(data, flush) != nil {
+		x.ending.Outcome = control.Cancelled
 		panic(http.ErrAbortHandler)
 	}
 }
@@ -86,6 +92,12 @@ func (x *Exchange) sendOrAbort(data []byte, flush bool) {
 // abort breaks the caller's connection, so that a cut answer cannot pass for a whole one. A
 // stream is told why first. It does not return.
 func (x *Exchange) abort(cause *Error, isStream, betweenEvents bool) {
+	if x.r.Context().Err() != nil {
+		// The upstream's connection was closed from here, when the caller left.
+		x.ending.Outcome = control.Cancelled
+	} else {
+		x.ending = Ending{Outcome: control.Errored, Unsettled: true}
+	}
 	if isStream && (betweenEvents || x.send([]byte("\n\n"), false) == nil) {
 		x.sendErrorEvent(cause.json())
 	}

@@ -25,7 +25,7 @@ var (
 var hopHeaders = map[string]bool{
 	"Connection": true, "Keep-Alive": true, "Proxy-Authenticate": true, "Proxy-Authorization": true,
 	"Proxy-Connection": true, "Te": true, "Trailer": true, "Transfer-Encoding": true, "Upgrade": true,
-	"Expect": true, headerHeld: true, headerDeclined: true,
+	"Expect": true, headerHeld: true, headerDeclined: true, headerGateway: true,
 }
 
 // isHopHeader also finds the headers that a message's Connection header names.
@@ -57,6 +57,9 @@ func (x *Exchange) writeRequest(c *conn) error {
 	if !x.heldSince.IsZero() {
 		head = appendAll(head, "\r\n", headerHeld, ": ")
 		head = strconv.AppendInt(head, time.Since(x.heldSince).Milliseconds(), 10)
+	}
+	if x.door.isGateway {
+		head = appendAll(head, "\r\n", headerGateway, ": 1")
 	}
 	connection := x.r.Header["Connection"]
 	for name, values := range x.r.Header {

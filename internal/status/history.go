@@ -30,26 +30,43 @@ func Account(model *v1alpha1.ModelDeployment, pods []Pod) (v1alpha1.ModelDeploym
 	status.ReplicaStatuses = nil
 	var events []Event
 	for _, pod := range pods {
-		cursor, listed := storedCursor(model.Status.ReplicaStatuses, pod.Name)
-		if pod.Departed && !listed {
-			continue // The write that dropped its cursor went through, though it may have seemed to fail.
-		}
-		if pod.Link != nil && pod.Link.Report != nil {
-			report := pod.Link.Report
-			for _, entry := range report.Journal {
-				if !isAfter(cursor, report.ID, entry.Seq) {
-					continue
-				}
-				cursor = fmt.Sprintf("%s/%d", units.Clip(report.ID, 32), entry.Seq)
-				count(&status, entry, workload.RevisionOf(pod.Pod) == status.Revision)
-				events = append(events, describe(pod.Name, entry)...)
-			}
+		entries, cursor := pastCursor(model, pod)
+		for _, entry := range entries {
+			count(&status, entry, workload.RevisionOf(pod.Pod) == status.Revision)
+			events = append(events, describe(pod.Name, entry)...)
 		}
 		if !pod.Departed {
 			status.ReplicaStatuses = append(status.ReplicaStatuses, v1alpha1.ReplicaStatus{Pod: pod.Name, Cursor: cursor})
 		}
 	}
 	return status, events
+}
+
+// Uncounted returns the entries that Account adds.
+func Uncounted(model *v1alpha1.ModelDeployment, pods []Pod) (all []control.Entry) {
+	for _, pod := range pods {
+		entries, _ := pastCursor(model, pod)
+		all = append(all, entries...)
+	}
+	return all
+}
+
+// pastCursor returns a pod's entries after its stored cursor, and the cursor after them.
+func pastCursor(model *v1alpha1.ModelDeployment, pod Pod) (entries []control.Entry, cursor string) {
+	cursor, listed := storedCursor(model.Status.ReplicaStatuses, pod.Name)
+	if pod.Departed && !listed {
+		return nil, "" // The write that dropped its cursor went through, though it may have seemed to fail.
+	}
+	if pod.Link == nil || pod.Link.Report == nil {
+		return nil, cursor
+	}
+	report := pod.Link.Report
+	for _, entry := range report.Journal {
+		if isAfter(cursor, report.ID, entry.Seq) {
+			entries, cursor = append(entries, entry), fmt.Sprintf("%s/%d", units.Clip(report.ID, 32), entry.Seq)
+		}
+	}
+	return entries, cursor
 }
 
 func storedCursor(replicas []v1alpha1.ReplicaStatus, pod string) (cursor string, listed bool) {

@@ -75,10 +75,10 @@ groups:
         has the engine's errors. If only sleeps or wakes fail, try the other sleep.level.
   - alert: CatnapRequestsFailing
     expr: |-
-      sum by (namespace, model) (rate(catnap_requests_total{outcome=~"failed|overloaded|timed_out"}[15m]))
-      / sum by (namespace, model) (rate(catnap_requests_total{outcome!~"cancelled|refused"}[15m]))
+      sum by (namespace, model) (rate(catnap_requests_total{outcome=~"failed|overloaded|timed_out"}[10m]))
+      / sum by (namespace, model) (rate(catnap_requests_total{outcome!~"cancelled|refused"}[10m]))
       > 0.05
-    # As long as the window, so that one bad moment is not enough.
+    # Longer than the window, so that one bad moment is not enough.
     for: 15m
     labels: {severity: warning}
     annotations:

@@ -1,0 +1,55 @@
+package gateway
+
+import (
+	"net/http"
+	"sync"
+
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/metrics"
+	"catnap.dev/catnap/internal/proxy"
+)
+
+// tally counts the requests that end at this gateway. Pods count the rest, so an answer costs nothing here.
+type tally struct {
+	mu     sync.Mutex
+	counts control.Outcomes
+}
+
+func (t *tally) count(ending proxy.Ending) {
+	if ending.CountsAtGateway() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.counts[ending.Outcome]++
+	}
+}
+
+// refuse answers with the error, if there is one. It does not count probes and scrapes, which are all reads.
+func (t *tally) refuse(w http.ResponseWriter, r *http.Request, err *proxy.Error) {
+	if err == nil {
+		return
+	}
+	if r.Method == http.MethodPost {
+		t.count(err.Ending())
+	}
+	err.Write(w)
+}
+
+func (t *tally) read() control.Outcomes {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.counts
+}
+
+func (c *Catalog) traffic() metrics.Gateway {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	traffic := metrics.Gateway{Unrouted: c.unrouted.read()}
+	for name, namespace := range c.namespaces {
+		for _, m := range namespace.byUID {
+			traffic.Models = append(traffic.Models, metrics.GatewayModel{
+				Namespace: name, Name: m.route.Load().Name, Held: m.heldCount(), Ended: m.ended.read(),
+			})
+		}
+	}
+	return traffic
+}

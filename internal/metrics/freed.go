@@ -1,0 +1,49 @@
+package metrics
+
+import (
+	"time"
+
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/status"
+)
+
+var (
+	freedBytes       = describe("model_freed_bytes", "GPU memory that the model's sleeping replicas free now.", "namespace", "model")
+	freedByteSeconds = describe("model_freed_byte_seconds_total", "catnap_model_freed_bytes, integrated over the time in which it is known.", "namespace", "model")
+)
+
+// freed is the GPU memory that sleep frees, and its integral up to the last change.
+type freed struct {
+	// bytes is nil while it is unknown.
+	bytes       *int64
+	since       time.Time
+	byteSeconds float64
+}
+
+func (f *freed) observe(pods []status.Pod, now time.Time) {
+	*f = freed{byteSeconds: f.integralAt(now), since: now, bytes: sumOver(pods, now, freedBy)}
+}
+
+func freedBy(report *control.Report) *int64 {
+	switch {
+	case report.State != control.Sleeping:
+		return new(int64)
+	case report.Engine == nil:
+		return nil
+	}
+	return report.Engine.Memory.Freed()
+}
+
+func (f *freed) integralAt(now time.Time) float64 {
+	if f.bytes == nil {
+		return f.byteSeconds
+	}
+	return f.byteSeconds + float64(*f.bytes)*now.Sub(f.since).Seconds()
+}
+
+func (f *freed) collect(s sampler, now time.Time) {
+	if f.bytes != nil {
+		s.gauge(freedBytes, float64(*f.bytes))
+		s.counter(freedByteSeconds, f.integralAt(now))
+	}
+}
