@@ -19,6 +19,7 @@ pack() {
 
 source_files() {
 	if [[ -e .git ]]; then
+		git ls-files --others --exclude-standard | sed 's/^/Not tracked, so not in the source archive: /' >&2
 		git ls-files -z
 	else
 		find . \( -path ./bin -o -path ./.local -o -name __pycache__ -o -name '.*_cache' \) -prune -o ! -type d -print0

@@ -5,10 +5,10 @@ cd "$(dirname "$0")/.."
 
 if [[ -f VERSION ]]; then # Only the source archive has this file.
 	cat VERSION
-elif [[ ! -e .git ]]; then
+elif [[ ! -e .git ]] || ! commit=$(git describe --always --exclude '*' --abbrev=12 --dirty); then
 	echo 0.0.0-dev
 elif described=$(git describe --tags --match 'v[0-9]*.[0-9]*.[0-9]*' --dirty 2>/dev/null); then
 	echo "${described#v}"
 else
-	echo "0.0.0-g$(git describe --always --exclude '*' --abbrev=12 --dirty)"
+	echo "0.0.0-g$commit"
 fi

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -161,6 +162,17 @@ var _ = Describe("A release", Ordered, func() {
 		deploy(chart, "--set=operator.replicas=1,gateway.replicas=1")
 		expectSleepAndWake("platform", "team-a")
 		Expect(modelPods("team-a")).To(Equal(firstPods))
+	})
+
+	It("leaves nothing after the install page's steps to remove everything", func() {
+		steps := regexp.MustCompile("(?s)### Remove everything.*?```sh\n(.*?)```").FindStringSubmatch(read(root, "docs/install.md"))[1]
+		for step := range strings.Lines(strings.ReplaceAll(steps, "catnap-system", "platform")) {
+			words := append(strings.Fields(step), timeout)
+			tool := map[string]func(...string) (string, error){"helm": helm, "kubectl": kubectl}[words[0]]
+			must(tool(words[1:]...))
+		}
+		Eventually(kubectl).WithArguments("get", "all,secrets,endpointslices,resourceclaims,roles,crds,clusterroles,clusterrolebindings", "--all-namespaces", "--show-labels").
+			ShouldNot(ContainSubstring("catnap"))
 	})
 })
 

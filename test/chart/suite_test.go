@@ -58,7 +58,7 @@ func output(command *exec.Cmd) (string, error) {
 	command.Stderr = &complaint
 	printed, err := command.Output()
 	if err != nil {
-		err = fmt.Errorf("%s: %w: %s", command, err, &complaint)
+		err = fmt.Errorf("%s: %s: %s", command, err.Error(), &complaint)
 	}
 	return string(printed), err
 }

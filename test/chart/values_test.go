@@ -3,6 +3,9 @@
 package chart
 
 import (
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -168,10 +171,20 @@ var _ = Describe("The chart", func() {
 		Expect(template("platform", "--set", "gateway.resources=null")).NotTo(ContainSubstring("GOMEMLIMIT"))
 	})
 
-	It("takes the install page's values, also as Windows saves them", func() {
+	It("takes the install page's values, and means the same with Windows' line ends", func() {
 		values := example("install.md", "# values.yaml")
-		clean := must(template("platform", "--values", saved("values.yaml", values)))
-		Expect(parse(clean)).To(HaveKey("Role/team-b/catnap-operator"))
-		Expect(template("platform", "--values", saved("values.yaml", "\ufeff"+strings.ReplaceAll(values, "\n", "\r\n")))).To(Equal(clean))
+		clean := parse(must(template("platform", "--values", saved("values.yaml", values))))
+		Expect(clean).To(HaveKey("Role/team-b/catnap-operator"))
+
+		crlf, chart := strings.NewReplacer("\n", "\r\n"), GinkgoT().TempDir()
+		Expect(os.CopyFS(chart, os.DirFS(filepath.Join(root, "charts/catnap")))).To(Succeed())
+		Expect(filepath.WalkDir(chart, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			return os.WriteFile(path, []byte(crlf.Replace(read(path))), 0o644)
+		})).To(Succeed())
+		windows := must(helm("template", "catnap", chart, "--namespace=platform", "--values", saved("values.yaml", "\ufeff"+crlf.Replace(values))))
+		Expect(parse(windows)).To(BeComparableTo(clean))
 	})
 })

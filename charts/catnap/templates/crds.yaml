@@ -2,7 +2,11 @@
 {{- if .Values.crds.enabled }}
 {{- $annotations := "\nmetadata:\n  annotations:\n" }}
 {{- range $path, $_ := .Files.Glob "generated/crds/*.yaml" }}
+{{- $crd := $.Files.Get $path | replace "\r\n" "\n" }}
+{{- if not (contains $annotations $crd) }}
+{{- fail (printf "%s has no annotations, so it cannot be marked to survive an uninstall" $path) }}
+{{- end }}
 ---
-{{ $.Files.Get $path | replace $annotations (print $annotations "    helm.sh/resource-policy: keep\n") }}
+{{ $crd | replace $annotations (print $annotations "    helm.sh/resource-policy: keep\n") }}
 {{- end }}
 {{- end }}

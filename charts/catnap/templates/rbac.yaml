@@ -26,7 +26,7 @@ metadata: {{- include "catnap.metadata" $account | nindent 2 }}
 
 {{- /* The generated ClusterRole has the rules for models' namespaces, and the Role those for Catnap's own. */}}
 {{- $rules := dict }}
-{{- range $.Files.Get (printf "generated/rbac/%s.yaml" $component) | splitList "---\n" | compact }}
+{{- range $.Files.Get (printf "generated/rbac/%s.yaml" $component) | replace "\r\n" "\n" | splitList "---\n" | compact }}
 {{- $role := fromYaml . }}
 {{- $_ := set $rules $role.kind $role.rules }}
 {{- end }}
