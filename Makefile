@@ -87,18 +87,28 @@ test-chart: helm local-cluster ## Test the chart, the release's archives, the al
 test-e2e: helm local-cluster ## Install the image and the chart on real nodes, and test them there.
 	test/e2e/run.sh
 
+.PHONY: test-chaos
+test-chaos: local-cluster ## Inject faults under traffic, and check the invariants.
+	go test $(TEST_FLAGS) -tags=$(TAGS),chaos -count=1 -timeout=60m -v ./test/chaos/...
+
+.PHONY: test-gpu
+test-gpu: build simulators ## On a machine with an NVIDIA GPU, compare the supervisor's figures with nvidia-smi's.
+	go build -tags=$(TAGS),gpu -o bin/gpu/ ./test/gpu/engine
+	go test $(TEST_FLAGS) -tags=$(TAGS),gpu -count=1 -timeout=30m -v -run RealGPU ./test/supervisor
+
 .PHONY: bench
 bench: local-cluster ## Measure the figures of docs/performance.md; SECTION=name for one of them.
 	$(if $(filter-out runner,$(SECTION)),,test/vllm/install.sh bin/vllm-env)
 	go run ./test/bench $(if $(SECTION),-section $(SECTION))
 
 .PHONY: generate
-generate: $(CONTROLLER_GEN) ## Write the deep-copy code, the CRDs and the RBAC roles, and the chart's copies.
+generate: $(CONTROLLER_GEN) ## Write the deep-copy code, the CRDs, the RBAC roles, the chart's copies and the API reference.
 	$(CONTROLLER_GEN) object crd:generateEmbeddedObjectMeta=true paths=./api/... output:crd:dir=config/crd/bases
 	go run ./hack/trimcrd config/crd/bases/*.yaml
 	$(CONTROLLER_GEN) rbac:roleName=catnap-operator paths=./controllers/... paths=./cmd/catnap output:rbac:dir=config/rbac/operator
 	$(CONTROLLER_GEN) rbac:roleName=catnap-gateway paths=./internal/gateway output:rbac:dir=config/rbac/gateway
 	hack/sync-chart.sh
+	hack/apidocs/generate.sh
 
 .PHONY: verify
 verify: ## Fail if generated files or go.mod are out of date.
@@ -111,10 +121,13 @@ lint: $(GOLANGCI_LINT) ## Lint the Go and the Python.
 	test/vllm/lint.sh bin/vllm-env
 
 .PHONY: local-cluster
-local-cluster: build bin/sim/libnvidia-ml.so.1
-	go build $(BUILD_FLAGS) -o bin/sim/ ./test/sim/cmd/vllm
+local-cluster: build simulators
 	go build $(BUILD_FLAGS) -o bin/ ./test/localcluster/cmd/localcluster
 	hack/kubernetes/install.sh bin/kubernetes
+
+.PHONY: simulators
+simulators: bin/sim/libnvidia-ml.so.1
+	go build $(BUILD_FLAGS) -o bin/sim/ ./test/sim/cmd/vllm
 
 .PHONY: helm
 helm:

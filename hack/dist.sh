@@ -35,6 +35,8 @@ pack "$name-source"
 
 platform=$(go env GOOS)-$(go env GOARCH)
 cp -R "$programs" "$staging/$name-$platform"
+# kubectl completes a plugin's arguments through a program of this name.
+ln -s kubectl-catnap "$staging/$name-$platform/kubectl_complete-catnap"
 pack "$name-$platform"
 
 cd "$dir"

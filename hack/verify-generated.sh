@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-fingerprint() { find api charts config -type f -print0 | sort -z | xargs -0 sha256sum; }
+fingerprint() { find api charts config docs/api.md -type f -print0 | sort -z | xargs -0 sha256sum; }
 
 before=$(fingerprint)
 make generate

@@ -47,7 +47,7 @@ var _ = Describe("A release", Ordered, func() {
 
 		// The cluster runs the archive's programs, and none of the checkout's.
 		elsewhere := GinkgoT().TempDir()
-		Expect(os.CopyFS(filepath.Join(elsewhere, "bin"), os.DirFS(programs))).To(Succeed())
+		must(runIn(dist, "cp", "-R", programs, filepath.Join(elsewhere, "bin")))
 		for _, tools := range []string{"bin/kubernetes", "bin/sim"} {
 			Expect(os.Symlink(filepath.Join(root, tools), filepath.Join(elsewhere, tools))).To(Succeed())
 		}
@@ -70,6 +70,7 @@ var _ = Describe("A release", Ordered, func() {
 		for _, program := range []string{"catnap", "catnap-supervisor", "kubectl-catnap"} {
 			Expect(runIn(dist, filepath.Join(programs, program), "--version")).To(ContainSubstring(version))
 		}
+		Expect(os.Readlink(filepath.Join(programs, "kubectl_complete-catnap"))).To(Equal("kubectl-catnap"))
 	})
 
 	It("has source that builds the same image without git", func() {
