@@ -5,6 +5,8 @@
 //	DIR/UUID/procs/PID  what a process holds; void once it is dead or a zombie
 //	DIR/UUID/foreign    optional: what is used by nobody visible
 //	DIR/UUID/faults     optional: the words of [Fault]
+//
+// Real pods have pids of their own; see [ContainedEnv].
 package gpu
 
 import (

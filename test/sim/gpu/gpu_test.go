@@ -9,6 +9,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	. "github.com/onsi/gomega"
+	"golang.org/x/sys/unix"
 
 	"catnap.dev/catnap/test/sim/gpu"
 )
@@ -91,6 +92,27 @@ func TestNVML(t *testing.T) {
 		g.Eventually(device.Memory, time.Minute).Should(HaveField("Used", BeEquivalentTo(15)))
 		g.Expect(succeeded(handle.GetMemoryInfo_v2())).To(HaveField("Used", BeEquivalentTo(15)))
 		g.Expect(child.Wait()).To(MatchError("signal: killed"))
+	})
+	t.Run("counts another pod's memory while it is attached, and lists none of its processes", func(t *testing.T) {
+		g := NewWithT(t)
+		t.Setenv(gpu.ContainedEnv, "1")
+		device := create(g, dir, "GPU-c")
+		t.Setenv("NVIDIA_VISIBLE_DEVICES", device.UUID)
+		handle, _ := library.DeviceGetHandleByIndex(0)
+		g.Expect(device.Book(7, 10)).To(Succeed())
+		procs := filepath.Join(dir, device.UUID, "procs")
+		g.Expect(os.WriteFile(filepath.Join(procs, "7@other"), []byte("20"), 0o644)).To(Succeed())
+		lock, err := os.Create(filepath.Join(procs, "lock-7@other"))
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(unix.FcntlFlock(lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK})).To(Succeed())
+
+		g.Expect(device.Memory()).To(Equal(gpu.Memory{Total: 100, Used: 30, Processes: map[int]int64{7: 10}}))
+		g.Expect(succeeded(handle.GetMemoryInfo())).To(HaveField("Used", BeEquivalentTo(30)))
+		g.Expect(succeeded(handle.GetComputeRunningProcesses())).To(ConsistOf(HaveField("UsedGpuMemory", BeEquivalentTo(10))))
+
+		g.Expect(lock.Close()).To(Succeed())
+		g.Expect(device.Memory()).To(HaveField("Used", BeEquivalentTo(10)))
+		g.Expect(succeeded(handle.GetMemoryInfo())).To(HaveField("Used", BeEquivalentTo(10)))
 	})
 	t.Run("has faults", func(t *testing.T) {
 		g := NewWithT(t)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -15,7 +16,7 @@ var ErrOutOfMemory = errors.New("out of GPU memory")
 // Memory is a reading of one device, in bytes.
 type Memory struct {
 	Total int64
-	// Used includes foreign use.
+	// Used includes foreign use, and that of other pods.
 	Used int64
 	// Processes is what each living process holds, by pid.
 	Processes map[int]int64
@@ -40,15 +41,18 @@ func (d Device) Memory() (Memory, error) {
 	}
 	m := Memory{Total: total, Used: foreign, Processes: map[int]int64{}}
 	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || !alive(pid) {
+		number, _, contained := strings.Cut(entry.Name(), "@")
+		pid, err := strconv.Atoi(number)
+		if err != nil || contained && !d.isAttached(entry.Name()) || !contained && !alive(pid) {
 			continue
 		}
 		held, err := readOptionalBytes(d.path("procs", entry.Name()))
 		if err != nil {
 			return Memory{}, err
 		}
-		m.Processes[pid] = held
+		if entry.Name() == bookingOf(pid) {
+			m.Processes[pid] = held
+		}
 		m.Used += held
 	}
 	return m, nil
@@ -64,7 +68,10 @@ func (d Device) Book(pid int, size int64) error {
 			return err
 		}
 		room := m.Processes[pid] + m.Free()
-		if err := writeBytes(d.path("procs", strconv.Itoa(pid)), min(size, room)); err != nil {
+		if err := writeBytes(d.path("procs", bookingOf(pid)), min(size, room)); err != nil {
+			return err
+		}
+		if err := d.attach(bookingOf(pid)); err != nil {
 			return err
 		}
 		if size > room {
@@ -77,7 +84,7 @@ func (d Device) Book(pid int, size int64) error {
 // Release takes the process off the device. A dead process holds nothing even
 // without it, but its booking would pass to the next process with that pid.
 func (d Device) Release(pid int) error {
-	return d.locked(func() error { return os.RemoveAll(d.path("procs", strconv.Itoa(pid))) })
+	return d.locked(func() error { return os.RemoveAll(d.path("procs", bookingOf(pid))) })
 }
 
 // SetForeign sets how many bytes are used by nobody that NVML lists.

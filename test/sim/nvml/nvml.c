@@ -3,12 +3,14 @@
 
 #define _GNU_SOURCE
 #include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef enum {
 	SUCCESS = 0,
@@ -26,6 +28,7 @@ typedef enum {
 enum {
 	MAX_DEVICES = 1024,
 	UUID_SIZE = 96,
+	NAME_SIZE = NAME_MAX + sizeof "procs/lock-",
 	// Above the kernel's highest pid, so that a shifted pid names no process.
 	HOST_PID_OFFSET = 1 << 22,
 };
@@ -160,14 +163,33 @@ static result list_visible(device_list *list) {
 	return SUCCESS;
 }
 
+// attached reports whether a booking's lock is held, without taking it.
+static int attached(const device *d, const char *booking) {
+	char name[NAME_SIZE], path[PATH_MAX];
+	snprintf(name, sizeof name, "procs/lock-%s", booking);
+	int fd = device_path(path, d->uuid, name) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	if (fd < 0)
+		return 0;
+	struct flock lock = {.l_type = F_WRLCK};
+	int held = !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+	close(fd);
+	return held;
+}
+
 // next_process reads the next living process from a device's procs folder.
+// One of another pod gets pid 0.
 static int next_process(const device *d, DIR *procs, process *out) {
+	char pod[HOST_NAME_MAX + 1] = "";
+	gethostname(pod, sizeof pod);
 	for (struct dirent *entry; (entry = readdir(procs));) {
-		char name[32], *end;
+		char name[NAME_SIZE], *end;
 		unsigned pid = strtoul(entry->d_name, &end, 10);
-		snprintf(name, sizeof name, "procs/%u", pid);
-		*out = (process){.pid = pid, .gpu_instance = UINT_MAX, .compute_instance = UINT_MAX};
-		if (!*end && alive(pid) && read_bytes(d->uuid, name, &out->used))
+		int contained = *end == '@';
+		if (!pid || !(contained ? attached(d, entry->d_name) : !*end && alive(pid)))
+			continue;
+		*out = (process){.pid = contained && strcmp(end + 1, pod) ? 0 : pid, .gpu_instance = UINT_MAX, .compute_instance = UINT_MAX};
+		snprintf(name, sizeof name, "procs/%s", entry->d_name);
+		if (read_bytes(d->uuid, name, &out->used))
 			return 1;
 	}
 	return 0;
@@ -298,10 +320,13 @@ result nvmlDeviceGetComputeRunningProcesses_v3(const device *d, unsigned *count,
 		return r;
 	unsigned room = *count, offset = has_fault(d, "host-pids") ? HOST_PID_OFFSET : 0;
 	*count = 0;
-	for (process p; next_process(d, procs, &p); ++*count) {
+	for (process p; next_process(d, procs, &p);) {
+		if (!p.pid)
+			continue;
 		p.pid += offset;
 		if (*count < room)
 			out[*count] = p;
+		++*count;
 	}
 	closedir(procs);
 	return *count > room ? INSUFFICIENT_SIZE : SUCCESS;
