@@ -5,9 +5,9 @@
 #   install.sh DIR
 set -euo pipefail
 
-readonly conda_packages=(kubernetes-node=1.34.3 runc=1.4.1 coredns=1.8.4)
+readonly conda_packages=(kubernetes-node=1.34.3 runc=1.4.1 libseccomp=2.6.0 coredns=1.8.4)
 # These link to the host's libraries, so they come from the host's release.
-readonly host_packages=(containernetworking-plugins iproute2 iptables libseccomp2)
+readonly host_packages=(containernetworking-plugins iproute2 iptables)
 # A claim's devices reach a container through CDI, which needs containerd 1.7. Debian 13 has that,
 # and its build runs on Debian 12.
 readonly containerd_release=trixie
@@ -19,10 +19,6 @@ stamp=$dir/debian/.installed
 wanted="${host_packages[*]} containerd/$containerd_release"
 [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && exit
 
-if [[ ! -f /usr/share/keyrings/debian-archive-keyring.gpg ]]; then
-	echo "A node's containerd comes from Debian's packages, and this host is not Debian." >&2
-	exit 1
-fi
 echo "Unpacking from Debian: $wanted" >&2
 work=$dir/apt
 trap 'rm -rf "$work"' EXIT

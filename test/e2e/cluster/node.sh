@@ -44,7 +44,10 @@ join_network() {
 start_containerd() {
 	# Every image comes from the cluster's registry, whichever one its name begins with.
 	mkdir -p registries/_default
-	echo "server = \"http://$registry\"" >registries/_default/hosts.toml
+	cat >registries/_default/hosts.toml <<-END
+		server = "http://$registry"
+		[host."http://$registry"]
+	END
 	cat >containerd.toml <<-END
 		version = 2
 		disabled_plugins = ["io.containerd.internal.v1.opt"] # It would write to /opt.

@@ -6,15 +6,8 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-readonly otherwise="To use a cluster that you have, see docs/development.md."
 (($# > 0)) || die "usage: $0 COMMAND..."
-((EUID == 0)) || die "Real nodes need root, for their namespaces, mounts and cgroups. $otherwise"
-[[ ! -e /sys/fs/cgroup/cgroup.controllers ]] || die "Real nodes need cgroup v1, and this host has v2. $otherwise"
-[[ $root != /var/lib/* && $root != /var/log/* && $root != /run/* ]] || die "A node has its own /var/lib, /var/log and /run, and so cannot see $root."
-for program in curl openssl setpriv unshare; do
-	type -P "$program" >/dev/null || die "Real nodes need $program, which is not on the PATH."
-done
-unshare --net --mount --cgroup --pid --fork true || die "This host lets not even root make namespaces. $otherwise"
+"$here/check-host.sh"
 
 mkdir -p "$scratch"
 exec 9>"$scratch.lock"
