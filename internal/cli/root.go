@@ -41,6 +41,7 @@ func newRoot(connect connector) *cobra.Command {
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(statusCommand(connect), sleepCommand(connect), wakeCommand(connect), benchCommand(connect))
 	root.AddCommand(reportCommand(connect))
+	root.AddCommand(convertCommand())
 	return root
 }
 

@@ -1,0 +1,110 @@
+package convert
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// readConfigFile adds the owned flags that only --config gives. Catnap's own would override them unseen.
+func (c *conversion) readConfigFile(flags []flag, given settings) {
+	at := slices.IndexFunc(flags, func(f flag) bool { return f.name() == "--config" })
+	if at < 0 {
+		return
+	}
+	var text string
+	var found bool
+	if values, _ := flags[at].split(oneValue); len(values) == 1 {
+		file, _ := c.vars.resolve(values[0].text)
+		text, found = c.mountedFile(path.Clean(file))
+	}
+	if !found {
+		if !given.has("--model") || !given.has("--served-model-name") || !given.has("--port") {
+			c.refuse("--config", "may set the model, its names and its port, and its file is not in the input; add its ConfigMap with -f, or give the model, --served-model-name and --port as arguments")
+		}
+		c.note("--config", "is kept, but its file is not in the input; see that it sets no api-key, lora-modules or ssl-*")
+		return
+	}
+	entries, ok := parseConfig(text)
+	if !ok {
+		c.refuse("--config", "its file is not a YAML map of %d KiB at most", maxTextBytes>>10)
+	}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		f := configFlag(key, entries[key])
+		if f == nil {
+			continue
+		}
+		switch owned, isOwned := findOwned(f.name()); {
+		case !isOwned:
+			c.reviewFlag(f)
+		case owned.name == "--api-key":
+			c.refuse("--config", "its file sets api-key, which Catnap checks in vLLM's place; move it to %s, from a Secret", apiKeyVariable)
+		case !given.has(owned.name) && (len(f) > 1 || owned.arity == noValue):
+			given[owned.name] = f[1:]
+			c.note("--config", "%s was read from its file, where a change to it no longer has any effect", owned.name)
+		}
+	}
+}
+
+func parseConfig(text string) (entries map[string]any, ok bool) {
+	if len(text) > maxTextBytes || strings.ContainsAny(text, marks) {
+		return nil, false
+	}
+	encoded, err := yaml.YAMLToJSON([]byte(text))
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.UseNumber()
+	return entries, err == nil && decoder.Decode(&entries) == nil
+}
+
+// configFlag returns the flag that vLLM makes of an entry, or nil.
+func configFlag(key string, entry any) flag {
+	f := flag{{text: "--" + key}}
+	values, isList := entry.([]any)
+	if !isList {
+		values = []any{entry}
+	}
+	for _, value := range values {
+		switch v := value.(type) {
+		case nil:
+			return nil
+		case bool:
+			if !v {
+				return nil
+			}
+		case map[string]any:
+			encoded, _ := json.Marshal(v) // It was JSON before.
+			f = append(f, word{text: string(encoded)})
+		default:
+			f = append(f, word{text: fmt.Sprint(v)})
+		}
+	}
+	return f
+}
+
+// mountedFile returns a file of the engine's that comes from a ConfigMap in the input.
+func (c *conversion) mountedFile(file string) (string, bool) {
+	for _, mount := range c.engine.VolumeMounts {
+		below, mounted := strings.CutPrefix(file+"/", path.Clean(mount.MountPath)+"/")
+		at := slices.IndexFunc(c.pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && v.ConfigMap != nil })
+		if !mounted || at < 0 {
+			continue
+		}
+		source, key := c.pod.Volumes[at].ConfigMap, path.Join(mount.SubPath, below)
+		if item := slices.IndexFunc(source.Items, func(i corev1.KeyToPath) bool { return i.Path == key }); item >= 0 {
+			key = source.Items[item].Key
+		}
+		if configMap := lookUp[corev1.ConfigMap](c.in, "ConfigMap", c.namespace, source.Name); configMap != nil {
+			if text, found := configMap.Data[key]; found {
+				return text, true
+			}
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,99 @@
+package convert
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+)
+
+const apiKeyVariable = "VLLM_API_KEY"
+
+var secretName = regexp.MustCompile(`(^|_)(TOKEN|PASSWORD|SECRET|API_KEY|ACCESS_KEY)$`)
+
+// takeAPIKey never leaves open a model that had a key. As in vLLM, the flag beats the variable.
+func (c *conversion) takeAPIKey(keys []word) {
+	field := "--api-key"
+	if variable, defined := c.vars.defined[apiKeyVariable]; len(keys) == 0 && defined && (!variable.known || variable.value != "") {
+		field, keys = apiKeyVariable, []word{{text: reference(apiKeyVariable)}}
+	}
+	if len(keys) == 0 {
+		if len(c.vars.unseen) > 0 {
+			c.note(c.inEngine("envFrom"), "is kept, but not all of its sources are in the input. If one sets %s the pod will not start; add it with -f, and convert again", apiKeyVariable)
+		}
+		return
+	}
+	if len(keys) > 1 {
+		c.refuse(field, "has %d keys, and a model takes one; keep one, and check the others at your ingress", len(keys))
+	}
+	if key, known := c.vars.resolve(keys[0].text); known && key == "" && keys[0].source == "" {
+		c.note(field, "left out: it is empty, so the model needs no key")
+		return
+	}
+	spec := &c.model.Spec
+	if spec.APIKeySecretRef = c.vars.secretBehind(keys[0].text); spec.APIKeySecretRef != nil {
+		c.note(field, "is now spec.apiKeySecretRef. The key also guards /tokenize and the other routes outside /v1, and its Secret must exist")
+		return
+	}
+	spec.APIKeySecretRef = &v1alpha1.KeyRef{Name: c.name + "-api-key", Key: "api-key"}
+	c.note(field, "left out: Catnap takes the key only from a Secret, and refuses every request until you run: kubectl create secret generic %s --from-literal=%s=KEY",
+		spec.APIKeySecretRef.Name+c.namespaceFlag(), spec.APIKeySecretRef.Key)
+}
+
+func (c *conversion) namespaceFlag() string {
+	if c.namespace == "" {
+		return ""
+	}
+	return " --namespace " + c.namespace
+}
+
+// secretBehind returns the Secret's entry that is the whole of a text, or nil.
+func (v *variables) secretBehind(marked string) *v1alpha1.KeyRef {
+	name := strings.Trim(marked, marks)
+	if marked != reference(name) {
+		return nil
+	}
+	if variable, defined := v.defined[name]; defined {
+		return variable.secret
+	}
+	if len(v.unseen) == 1 && v.unseen[0].SecretRef != nil {
+		if key, found := strings.CutPrefix(name, v.unseen[0].Prefix); found {
+			return &v1alpha1.KeyRef{Name: v.unseen[0].SecretRef.Name, Key: key}
+		}
+	}
+	return nil
+}
+
+// carryEnv moves the engine's variables to spec.env in their order, on which references depend.
+func (c *conversion) carryEnv() {
+	spec := &c.model.Spec
+	for i, env := range c.engine.Env {
+		field := c.inEngine(fmt.Sprintf("env[%d]", i))
+		switch value := strings.ToLower(env.Value); {
+		case env.Name == apiKeyVariable:
+			c.note(field, "%s is left out: Catnap checks the key, so probes, hooks and other variables can no longer read it", env.Name)
+			continue
+		case env.Name == "VLLM_SERVER_DEV_MODE":
+			c.note(field, "%s is left out: Catnap sets it, and keeps the development routes to itself", env.Name)
+			continue
+		case env.Name == "VLLM_ALLOW_RUNTIME_LORA_UPDATING" && value != "0" && value != "false":
+			c.note(field, "%s is kept, but adapters that are loaded at run time will NOT be served; list them in spec.adapters, and remove the sidecar or job that loads them", env.Name)
+		case strings.Contains(value, "expandable_segments:true"):
+			c.note(field, "%s is kept, but with expandable segments a sleep may fail or free nothing; remove the setting", env.Name)
+		case secretName.MatchString(env.Name) && value != "" && !strings.Contains(value, "$("):
+			c.note(field, "%s is kept, with its value in plain text; take it from a Secret instead", env.Name)
+		}
+		spec.Env = append(spec.Env, env)
+	}
+	c.engine.Env = nil
+	// The supervisor starts no engine that would check a key itself, so an empty value hides envFrom's.
+	fromSecret := slices.ContainsFunc(c.vars.unseen, func(s corev1.EnvFromSource) bool { return s.SecretRef != nil })
+	if c.vars.defined[apiKeyVariable].imported || fromSecret && spec.APIKeySecretRef != nil {
+		c.engine.Env = []corev1.EnvVar{{Name: apiKeyVariable}}
+		c.note(c.inEngine("envFrom"), "is kept, with an empty %s over it, as Catnap checks the key", apiKeyVariable)
+	}
+}

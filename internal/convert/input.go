@@ -1,0 +1,150 @@
+package convert
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	kjson "sigs.k8s.io/json"
+)
+
+// maxObjects bounds the work of comparing every object with every workload.
+const maxObjects = 5000
+
+type identity struct{ kind, namespace, name string }
+
+// object is one of the input's, with what there is to say about it.
+type object struct {
+	identity
+	apiVersion string
+	json       json.RawMessage
+	// handled is set once the object is converted, or has a note that says why not.
+	handled  bool
+	notes    []Note
+	refusals []error
+}
+
+func (o *object) String() string {
+	if o.namespace == "" {
+		return o.kind + " " + o.name
+	}
+	return o.kind + " " + o.namespace + "/" + o.name
+}
+
+func (o *object) note(field, format string, args ...any) {
+	var fields []string
+	if field != "" {
+		fields = []string{field}
+	}
+	o.noteAll(fields, format, args...)
+}
+
+func (o *object) noteAll(fields []string, format string, args ...any) {
+	o.notes = append(o.notes, Note{Object: o.String(), Fields: fields, Text: fmt.Sprintf(format, args...)})
+}
+
+// leftOut makes one note of several fields, if there are any.
+func (o *object) leftOut(fields []string, reason string) {
+	if len(fields) > 0 {
+		o.noteAll(fields, "left out: %s", reason)
+	}
+}
+
+func (o *object) refuse(field, format string, args ...any) {
+	o.refusals = append(o.refusals, fmt.Errorf("%s: %s: %s", o, field, fmt.Sprintf(format, args...)))
+}
+
+// decodeStrictly reads the object as the API server would, and accounts for what target has no place for.
+func (o *object) decodeStrictly(target any) bool {
+	// The decoder stops listing fields at this many.
+	const mostListed = 100
+	unknown, err := kjson.UnmarshalStrict(o.json, target)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		found, _, _ := strings.Cut(mismatch.Value, " ")
+		o.refuse(mismatch.Field, "has a value of type %s, but must be %s", found, describeType(mismatch.Type))
+		return false
+	}
+	switch {
+	case err != nil:
+		// The error may quote a value.
+		o.refuse("spec", "has a malformed quantity, port or time; kubectl apply --dry-run=server says which")
+		return false
+	case len(unknown) >= mostListed:
+		o.refuse("spec", "has %d or more unknown fields", mostListed)
+		return false
+	}
+	var fields []string
+	for _, failure := range unknown {
+		if field, ok := errors.AsType[kjson.FieldError](failure); ok {
+			fields = append(fields, field.FieldPath())
+		}
+	}
+	o.leftOut(fields, "unknown to this release of Catnap, or given twice; check the spelling and the indentation")
+	return true
+}
+
+func describeType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "text; put it in quotes"
+	case reflect.Bool:
+		return "true or false, without quotes"
+	case reflect.Int32, reflect.Int64:
+		return "a whole number, without quotes"
+	case reflect.Slice:
+		return "a list"
+	}
+	return "a map"
+}
+
+// input is all that the user gave.
+type input struct {
+	objects []*object
+	byName  map[identity]*object
+}
+
+func readInput(documents []Document, namespace string) (*input, error) {
+	if len(documents) > maxObjects {
+		return nil, fmt.Errorf("the input has %d objects, and the limit is %d", len(documents), maxObjects)
+	}
+	in := &input{byName: map[identity]*object{}}
+	for _, document := range documents {
+		var head struct {
+			APIVersion string `json:"apiVersion"`
+			Kind       string `json:"kind"`
+			Metadata   struct {
+				Name      string `json:"name"`
+				Namespace string `json:"namespace"`
+			} `json:"metadata"`
+		}
+		if err := kjson.UnmarshalCaseSensitivePreserveInts(document.JSON, &head); err != nil || head.Kind == "" {
+			return nil, fmt.Errorf("%s is no Kubernetes object, which has a kind and a name in text; for a chart, give the output of helm template", document.Source)
+		}
+		id := identity{head.Kind, cmp.Or(head.Metadata.Namespace, namespace), head.Metadata.Name}
+		if namespace != "" && id.namespace != namespace {
+			return nil, fmt.Errorf("%s is in the namespace %s, but --namespace says %s", document.Source, id.namespace, namespace)
+		}
+		o := &object{identity: id, apiVersion: head.APIVersion, json: document.JSON}
+		if earlier := in.byName[id]; earlier != nil && earlier.apiVersion == o.apiVersion && id.name != "" {
+			in.objects = slices.DeleteFunc(in.objects, func(other *object) bool { return other == earlier })
+			o.note("", "is defined more than once; only the last counts, as with kubectl apply")
+		}
+		in.objects, in.byName[id] = append(in.objects, o), o
+	}
+	return in, nil
+}
+
+// lookUp returns an object that a workload names, or nil if the input has no sound one.
+func lookUp[T any](in *input, kind, namespace, name string) *T {
+	// A chart often names the namespace in some of its objects only.
+	o := cmp.Or(in.byName[identity{kind, namespace, name}], in.byName[identity{kind, "", name}])
+	var target T
+	if o == nil || json.Unmarshal(o.json, &target) != nil {
+		return nil
+	}
+	return &target
+}

@@ -1,0 +1,195 @@
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+)
+
+const (
+	serverModule = "vllm.entrypoints.openai.api_server"
+	cliModule    = "vllm.entrypoints.cli.main"
+)
+
+var (
+	defaultCommand = []string{"vllm", "serve"}
+	mentionsServer = regexp.MustCompile(`vllm\s+serve|vllm\.entrypoints\.`)
+	startsRay      = regexp.MustCompile(`\bray\s+(start|symmetric-run)\b|multi-node-serving\.sh|ray_init\.sh`)
+
+	errNoServer = errors.New(`has no "vllm serve" that Catnap could add its flags to; write that command out, in place of a script's file or a wrapper`)
+	errRay      = errors.New("starts a Ray cluster, which Catnap does not run; use vLLM's own executor, in a ModelDeployment with spec.nodes")
+)
+
+// word is one of vLLM's arguments.
+type word struct {
+	// text is marked.
+	text string
+	// source is how a script wrote the word, if its text is no more than a guess: the shell may split
+	// it, or take a variable from the image.
+	source string
+}
+
+// launch is how a container starts vLLM.
+type launch struct {
+	// command starts vLLM with no shell. It is marked.
+	command []string
+	words   []word
+	script  *script
+	// change says why the command is not as it was.
+	change string
+}
+
+// server is the part of a command line that names vLLM's server.
+type server struct {
+	start, end int
+	// replacement is set where the server was started as a module, which takes no bare model.
+	replacement []string
+}
+
+const moduleChange = "the Python module is started by vLLM's serve command, which takes the same flags"
+
+func findServer(argv []string) (server, bool) {
+	for i := 1; i < len(argv); i++ {
+		switch previous := argv[i-1]; {
+		case argv[i] == "serve" && (path.Base(previous) == "vllm" || previous == cliModule):
+			return server{start: i + 1, end: i + 1}, true
+		case argv[i] != serverModule || previous != "-m":
+		case i >= 2 && (argv[i-2] == "python" || argv[i-2] == "python3"):
+			return server{start: i - 2, end: i + 1, replacement: defaultCommand}, true
+		default:
+			// The interpreter's path or flags may matter.
+			return server{start: i, end: i + 1, replacement: []string{cliModule, "serve"}}, true
+		}
+	}
+	return server{}, false
+}
+
+// findEngine finds the container that runs vLLM. It has refused the pod if that runs vLLM and
+// there is no launch.
+func (c *conversion) findEngine() (_ *launch, runsVLLM bool) {
+	var found *launch
+	var suspect string
+	var doubt error
+	for i := range c.pod.Containers {
+		container, at := &c.pod.Containers[i], c.inPod(fmt.Sprintf("containers[%d]", i))
+		vars := c.variablesOf(container)
+		switch launch, err := readLaunch(container, vars); {
+		case err == nil && found != nil:
+			c.refuse(at, "is a second container that starts vLLM; give each model a Deployment of its own, and let a GPUPool share the GPU")
+			return nil, true
+		case err == nil:
+			found, c.engine, c.enginePath, c.vars = launch, container, at, vars
+		case doubt == nil && looksLikeEngine(container):
+			suspect, doubt = at, err
+		}
+	}
+	if found == nil && doubt != nil {
+		c.refuse(suspect+".command", "%v", doubt)
+	}
+	return found, found != nil || doubt != nil
+}
+
+// looksLikeEngine leaves out the routers and tools that are named after vLLM.
+func looksLikeEngine(container *corev1.Container) bool {
+	return container.Name == v1alpha1.EngineContainer ||
+		mentionsServer.MatchString(strings.Join(slices.Concat(container.Command, container.Args), " ")) ||
+		strings.Contains(container.Image+container.Name, "vllm") && len(accelerators(container)) > 0
+}
+
+func readLaunch(container *corev1.Container, vars *variables) (*launch, error) {
+	argv := slices.Concat(container.Command, container.Args)
+	for i, arg := range argv {
+		if strings.ContainsAny(arg, marks) {
+			return nil, errors.New("has a character of private use, from U+E000 to U+E002; remove it")
+		}
+		argv[i] = vars.mark(arg)
+	}
+	if startsRay.MatchString(strings.Join(argv, " ")) {
+		return nil, errRay
+	}
+	l, err := readArgv(argv, vars)
+	switch {
+	case len(container.Command) > 0:
+	case err == nil:
+		l.change = strings.TrimPrefix(l.change+"; the image's entrypoint no longer runs first, so add it to spec.command if it sets anything up", "; ")
+	case errors.Is(err, errNoServer) && reliesOnImage(container):
+		if len(argv) > 0 && argv[0] == "serve" {
+			argv = argv[1:]
+		}
+		return &launch{
+			command: defaultCommand, words: plainWords(argv, vars),
+			change: `is not set, so the image's entrypoint is taken to be "vllm serve"; if it does more, put it in spec.command`,
+		}, nil
+	}
+	return l, err
+}
+
+func reliesOnImage(container *corev1.Container) bool {
+	if strings.Contains(container.Image, "vllm-openai") || looksLikeEngine(container) {
+		return true
+	}
+	return strings.Contains(container.Image, "vllm") && slices.ContainsFunc(container.Args, func(arg string) bool {
+		return arg == "--model" || strings.HasPrefix(arg, "--model=")
+	})
+}
+
+func readArgv(argv []string, vars *variables) (*launch, error) {
+	if at := findScript(argv); at > 0 {
+		return readScript(argv[:at], argv[at], argv[at+1:], vars)
+	}
+	s, found := findServer(argv)
+	if !found {
+		return nil, errNoServer
+	}
+	l := &launch{command: slices.Concat(argv[:s.start], s.replacement), words: plainWords(argv[s.end:], vars)}
+	if s.replacement != nil {
+		l.change = moduleChange
+	}
+	return l, nil
+}
+
+// plainWords writes out the variables that hold flags, which may be among those that Catnap sets.
+func plainWords(argv []string, vars *variables) (words []word) {
+	for _, arg := range argv {
+		if strings.HasPrefix(arg, openReference) {
+			arg = vars.substitute(arg, func(value string) bool { return strings.HasPrefix(value, "--") })
+		}
+		words = append(words, word{text: arg})
+	}
+	return words
+}
+
+// carryLaunch moves the engine's command line to the model's fields.
+func (c *conversion) carryLaunch(l *launch) {
+	spec := &c.model.Spec
+	var inScript []word
+	for _, f := range c.takeOwnedFlags(l.words) {
+		if f.needsShell() {
+			inScript = append(inScript, f...)
+			continue
+		}
+		for _, w := range f {
+			spec.Args = append(spec.Args, c.vars.unmark(w.text))
+		}
+	}
+	if l.change != "" {
+		c.note(c.inEngine("command"), "%s", l.change)
+	}
+	command := l.command
+	if l.script != nil {
+		command = c.carryScript(l, inScript)
+	}
+	if !slices.Equal(command, defaultCommand) {
+		for _, arg := range command {
+			spec.Command = append(spec.Command, c.vars.unmark(arg))
+		}
+	}
+	c.engine.Command, c.engine.Args = nil, nil
+}

@@ -1,0 +1,269 @@
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+var (
+	shellProgram = regexp.MustCompile(`(^|/)(ba|da|a|z)?sh$`)
+	scriptOption = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+	// profileOption has the shell read a profile, which may set the path or a Python environment.
+	profileOption = regexp.MustCompile(`^(-[a-z]*[li][a-z]*|--login)$`)
+	positional    = regexp.MustCompile(`^([1-9][0-9]*|[@*#])$`)
+	// hiddenFlag matches the flags that Catnap must know of, and cannot if a script puts them together.
+	hiddenFlag = regexp.MustCompile(`--(served.model.name|lora.modules|api.key|port\b|ssl.certfile|headless)`)
+	readsFile  = regexp.MustCompile(`(?m)(^|[;&])\s*(source|\.)\s`)
+	// bystanders take vLLM's command line as mere text.
+	bystanders = []string{"echo", "printf", "grep", "pgrep", "pkill"}
+)
+
+// script is a shell's script that starts vLLM once. It is only ever parsed.
+type script struct {
+	// shell is the command line up to the script, and name is the script's $0.
+	shell      []string
+	name, text string
+	file       *syntax.File
+	// statement is the one that starts vLLM.
+	statement *syntax.Stmt
+	// head is the source of the call's words up to vLLM's arguments.
+	head string
+	// evaluated is set if the call is built as text and run by eval.
+	evaluated bool
+	// lostFlag is set if a flag follows the script, where the shell takes it for $0.
+	lostFlag bool
+	expander *expander
+}
+
+// findScript returns the place of the script in a command line such as sh -c SCRIPT, or 0.
+func findScript(argv []string) int {
+	shell := slices.IndexFunc(argv, shellProgram.MatchString)
+	if shell < 0 {
+		return 0
+	}
+	option := slices.IndexFunc(argv[shell:], scriptOption.MatchString)
+	at := shell + option + 1
+	// The option may be vLLM's own, such as -cc.
+	if _, direct := findServer(argv[:at]); direct {
+		return 0
+	}
+	if at < len(argv) && argv[at] == "--" {
+		at++
+	}
+	if option < 0 || at == len(argv) {
+		return 0
+	}
+	return at
+}
+
+func parseShell(text string) (*syntax.File, error) {
+	if len(text) > maxTextBytes {
+		return nil, fmt.Errorf("has a script longer than the limit of %d KiB", maxTextBytes>>10)
+	}
+	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
+	// The parser's own words may quote the script.
+	if failure, ok := errors.AsType[syntax.ParseError](err); ok {
+		return nil, fmt.Errorf("has a script with a syntax error in line %d, column %d", failure.Pos.Line(), failure.Pos.Col())
+	}
+	if err != nil {
+		return nil, errors.New("has a script that is not for sh or Bash")
+	}
+	return file, nil
+}
+
+func readScript(shell []string, text string, params []string, vars *variables) (*launch, error) {
+	// The kubelet expands its references before the shell reads the script.
+	text = vars.substitute(text, func(value string) bool { return !plainValue.MatchString(value) })
+	file, err := parseShell(text)
+	if err != nil {
+		return nil, err
+	}
+	if shell[len(shell)-1] == "--" {
+		shell = shell[:len(shell)-1]
+	}
+	s := &script{shell: shell, name: path.Base(shell[slices.IndexFunc(shell, shellProgram.MatchString)]), text: text, file: file}
+	switch {
+	case len(params) == 0:
+	case flagName.MatchString(params[0]):
+		s.lostFlag, params = true, params[1:]
+	default:
+		s.name, params = params[0], params[1:]
+	}
+	s.expander = newExpander(text, file, params, vars)
+	if s.expander.assignments[apiKeyVariable] > 0 {
+		return nil, errors.New("has a script that sets " + apiKeyVariable + "; set it in env instead, from a Secret")
+	}
+
+	var found *launch
+	topLevel := file.Stmts
+	for node := range syntax.Preorder(file) {
+		statement, _ := node.(*syntax.Stmt)
+		if statement == nil {
+			continue
+		}
+		switch l := s.readCall(statement); {
+		case l != nil && found != nil:
+			return nil, errors.New("has a script that starts vLLM in more than one place; keep one")
+		case l != nil:
+			found = l
+		}
+		if len(topLevel) > 0 && statement == topLevel[0] && found == nil {
+			topLevel = topLevel[1:]
+			s.expander.learnConstants(statement, mentionsServer.MatchString(s.expander.source(statement)))
+		}
+	}
+	if found == nil {
+		return nil, errNoServer
+	}
+	return found, nil
+}
+
+// readCall returns nil unless the statement starts vLLM.
+func (s *script) readCall(statement *syntax.Stmt) *launch {
+	call, _ := statement.Cmd.(*syntax.CallExpr)
+	if call == nil || len(call.Args) == 0 || slices.Contains(bystanders, call.Args[0].Lit()) {
+		return nil
+	}
+	e, evaluated := s.expander, call.Args[0].Lit() == "eval"
+	if evaluated {
+		if e, call = e.evaluate(call.Args[1:]); call == nil {
+			return nil
+		}
+	}
+	var literals, head []string
+	for _, arg := range call.Args {
+		literals, head = append(literals, arg.Lit()), append(head, e.source(arg))
+	}
+	server, found := findServer(literals)
+	if !found {
+		return nil
+	}
+	head = slices.Concat(head[:server.start], server.replacement)
+	l := &launch{script: s}
+	if !slices.ContainsFunc(head, func(w string) bool { return w != "-m" && !plainValue.MatchString(w) }) {
+		l.command = slices.DeleteFunc(slices.Clone(head), func(w string) bool { return w == "exec" })
+	}
+	if server.replacement != nil {
+		l.change = moduleChange
+	}
+	for _, arg := range call.Args[server.end:] {
+		l.words = append(l.words, e.expand(arg)...)
+	}
+	s.statement, s.evaluated, s.head = statement, evaluated, strings.Join(head, " ")
+	return l
+}
+
+// carryScript returns the command: with no shell if that did nothing but start vLLM, and otherwise
+// with the script, which then passes its arguments on.
+func (c *conversion) carryScript(l *launch, inScript []word) []string {
+	s, field := l.script, c.inEngine("command")
+	if s.lostFlag || slices.Contains(s.expander.read, false) {
+		c.note(c.inEngine("args"), "arguments behind the script are left out, as it never gave them to vLLM; add to spec.args those that you meant")
+	}
+	if l.command != nil && len(inScript) == 0 && s.onlyStartsVLLM() {
+		c.note(field, "the shell is left out, as it did nothing but start vLLM")
+		return l.command
+	}
+	text, err := s.rewrite(inScript, l.command != nil)
+	if err != nil {
+		c.refuse(field, "%v", err)
+	}
+	c.note(field, `the script is kept in spec.command, and now gives vLLM "$@": the model, spec.args and Catnap's flags. It runs again at each restart of the engine`)
+	if hidden := hiddenFlag.FindString(text); hidden != "" && len(inScript) > 0 {
+		c.refuse(field, "has a script that works out %s as it runs; write that flag out in vLLM's command line", hidden)
+	}
+	if readsFile.MatchString(s.text) {
+		c.note(field, "the script sources a file; see that it sets neither %s nor a variable that vLLM's arguments used", apiKeyVariable)
+	}
+	if len(inScript) > 0 {
+		c.note(field, "some flags stay in the script, as only the shell can work them out. They now come last, so see that none is --served-model-name, --lora-modules, --api-key or --ssl-*")
+	}
+	if !s.endsWithVLLM() {
+		c.note(field, "the script goes on beside or after vLLM; it must leave vLLM's log on its output, and end when vLLM does")
+	}
+	return slices.Concat(s.shell, []string{text, s.name})
+}
+
+func (s *script) onlyStartsVLLM() bool {
+	return len(s.file.Stmts) == 1 && s.file.Stmts[0] == s.statement && s.endsWithVLLM() && !s.evaluated &&
+		len(s.statement.Redirs) == 0 && len(s.statement.Cmd.(*syntax.CallExpr).Assigns) == 0 &&
+		shellProgram.MatchString(s.shell[0]) && !slices.ContainsFunc(s.shell, profileOption.MatchString)
+}
+
+func (s *script) endsWithVLLM() bool {
+	for last := s.file.Stmts[len(s.file.Stmts)-1]; !last.Background && !last.Negated; {
+		chain, _ := last.Cmd.(*syntax.BinaryCmd)
+		if chain == nil || chain.Op != syntax.AndStmt {
+			return last == s.statement
+		}
+		last = chain.Y
+	}
+	return false
+}
+
+// rewrite replaces the arguments of vLLM's call, and leaves the rest of the script as it was written.
+func (s *script) rewrite(inScript []word, plainHead bool) (string, error) {
+	call := s.head + ` "$@"`
+	if plainHead && s.endsWithVLLM() && !strings.HasPrefix(call, "exec ") && !strings.HasPrefix(call, "command ") && !strings.Contains(s.text, "trap ") {
+		call = "exec " + call
+	}
+	for _, w := range inScript {
+		call += " " + w.forShell()
+	}
+	passes := 1
+	if s.evaluated {
+		call, passes = "eval "+s.expander.quoteForEval(call), 0
+	}
+	args := s.statement.Cmd.(*syntax.CallExpr).Args
+	start, end := args[0].Pos().Offset(), args[len(args)-1].End().Offset()
+	for _, redirect := range s.statement.Redirs {
+		if at := redirect.Pos().Offset(); at > start && at < end {
+			return "", errors.New("has a redirection among vLLM's arguments; move it behind them")
+		}
+	}
+	text := s.text[:start] + call + s.text[end:]
+	file, err := parseShell(text)
+	if err != nil {
+		return "", err
+	}
+	if countArgumentUses(file) != passes || insideFunction(s.file, s.statement) {
+		return "", errors.New(`has a script that uses its own arguments, or starts vLLM in a function; start vLLM at the top level, and leave "$@" to it`)
+	}
+	return text, nil
+}
+
+// countArgumentUses counts what reads or changes the script's arguments. A function has its own.
+func countArgumentUses(file *syntax.File) (uses int) {
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch n := node.(type) {
+		case *syntax.FuncDecl:
+			return false
+		case *syntax.ParamExp:
+			if n.Param != nil && positional.MatchString(n.Param.Value) {
+				uses++
+			}
+		case *syntax.CallExpr:
+			if len(n.Args) > 0 && n.Args[0].Lit() == "shift" ||
+				len(n.Args) > 1 && n.Args[0].Lit() == "set" && slices.ContainsFunc(n.Args, func(w *syntax.Word) bool { return w.Lit() == "--" }) {
+				uses++
+			}
+		}
+		return true
+	})
+	return uses
+}
+
+func insideFunction(file *syntax.File, statement *syntax.Stmt) bool {
+	for node := range syntax.Preorder(file) {
+		if _, isFunction := node.(*syntax.FuncDecl); isFunction && statement.Pos().After(node.Pos()) && node.End().After(statement.Pos()) {
+			return true
+		}
+	}
+	return false
+}

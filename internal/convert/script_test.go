@@ -1,0 +1,98 @@
+package convert
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+// The input shows the values of all variables but HIDDEN.
+const scriptEnv = `env: [{name: MODEL, value: org/m}, {name: FLAGS, value: "--seed  1 --dtype half"}, {name: EMPTY},
+  {name: HIDDEN, valueFrom: {configMapKeyRef: {name: unseen, key: k}}}]`
+
+var scriptValues = map[string]string{"MODEL": "org/m", "FLAGS": "--seed  1 --dtype half", "EMPTY": "", "HIDDEN": "two words"}
+
+var scripts = []string{
+	"vllm serve $MODEL \\\n  --a 'x  y' --b=\"q\\\"\\n\" --c a\\ b --d '' # done",
+	`exec vllm serve "${MODEL}" $FLAGS $EMPTY --a "$FLAGS" --b "$EMPTY"`,
+	`vllm serve $(MODEL) $(FLAGS) --a '$(HIDDEN)' --b '$$(MODEL) $MODEL $$$$'`,
+	`vllm serve m --a "x-$HIDDEN" --b "it's $MODEL" $HIDDEN`,
+	`vllm serve m --a ${EMPTY:-x} --b ${MODEL:-x} --c ${UNSET:-x} --d $(echo 1) --e $((1 + 1)) --f ~/x --g v*`,
+	`set -e; M=org/$MODEL; export N="--a 1"; vllm serve $M $N`,
+	`MODEL=other && vllm serve $MODEL`,
+	`A=--on; [ -n "$EMPTY" ] && B=--off; vllm serve m $A $B`,
+	`for i in 1 2; do A="$A --a $i"; done; vllm serve m $A`,
+	`vllm serve m "$@"`,
+	`vllm serve m $1 "$2" $3`,
+	`true && X=1 vllm serve m --a 1 2>&1 | cat`,
+	`if true; then vllm serve m --a 1; fi`,
+	`Q=$(echo "'a b'"); eval "exec vllm serve m $FLAGS --a 'x y' --b \"\$MODEL\" --c $Q --d $HIDDEN"`,
+}
+
+func scripted(script string) string {
+	encoded, _ := json.Marshal([]string{"sh", "-c", script, "sh", "--given", "1 2"})
+	return engine(fmt.Sprintf("command: %s, %s", encoded, scriptEnv))
+}
+
+// The real shell is the judge of what a script means.
+func TestScriptsGiveVLLMWhatTheyDidBefore(t *testing.T) {
+	g := NewWithT(t)
+	bin := t.TempDir()
+	g.Expect(os.WriteFile(filepath.Join(bin, "vllm"), []byte("#!/bin/sh\nprintf '<%s>' \"$@\"\n"), 0o755)).To(Succeed())
+	t.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH"))
+	kubelet := []string{"$$", "$"}
+	for name, value := range scriptValues {
+		t.Setenv(name, value)
+		kubelet = append(kubelet, "$("+name+")", value)
+	}
+	start := func(argv ...string) string {
+		for i := range argv {
+			argv[i] = strings.NewReplacer(kubelet...).Replace(argv[i])
+		}
+		command := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+		command.Dir = bin
+		output, err := command.CombinedOutput()
+		g.Expect(err).NotTo(HaveOccurred(), "%q: %s", argv, output)
+		return string(output)
+	}
+	for _, script := range scripts {
+		spec, _ := convertOne(g, scripted(script))
+		if spec.Command == nil {
+			spec.Command = defaultCommand
+		}
+		before := start("sh", "-c", script, "sh", "--given", "1 2")
+		g.Expect(before).To(HavePrefix("<serve>"))
+		// Flags that stay in the script come last, so the order of whole flags may change.
+		after := start(slices.Concat(spec.Command, []string{spec.Model}, spec.Args)...)
+		g.Expect(strings.Split(after, "<--")).To(ConsistOf(strings.Split(before, "<--")), "%s\nbecame %q %q", script, spec.Command, spec.Args)
+	}
+}
+
+func FuzzScript(f *testing.F) {
+	for _, script := range scripts {
+		f.Add(script)
+	}
+	f.Fuzz(func(t *testing.T, script string) {
+		encoded, err := json.Marshal(script)
+		g := NewWithT(t)
+		g.Expect(err).NotTo(HaveOccurred())
+		input := documents(g, scripted("SCRIPT"))
+		input[0].JSON = []byte(strings.Replace(string(input[0].JSON), `"SCRIPT"`, string(encoded), 1))
+		result, err := Convert(input, "")
+		if err != nil {
+			return
+		}
+		spec := result.Models[0].Spec
+		g.Expect(strings.ContainsAny(fmt.Sprint(spec.Command, spec.Model, spec.Args, spec.ServedNames, spec.Adapters), marks)).To(BeFalse(), "a mark got out")
+		if len(spec.Command) > 2 && spec.Command[1] == "-c" {
+			g.Expect(spec.Command[2]).To(ContainSubstring("$@"))
+		}
+	})
+}

@@ -1,0 +1,151 @@
+package convert
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+)
+
+// In marked text, the kubelet's $(NAME) is written with characters of private use, and every other
+// character stands for itself. So a reference passes through the shell's parser as part of a word.
+const (
+	openReference = "\uE000"
+	// openComputed begins the place of something that only the running shell can work out.
+	openComputed = "\uE001"
+	closeMark    = "\uE002"
+	marks        = openReference + openComputed + closeMark
+)
+
+// maxTextBytes bounds a script, and what references can multiply a text to.
+const maxTextBytes = 64 << 10
+
+var (
+	kubeletReference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
+	markedReference  = regexp.MustCompile(openReference + "[^" + marks + "]*" + closeMark)
+	// usualName tells $(MODEL), which envFrom may supply, from the shell's $(hostname).
+	usualName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
+	// imageNames are set by images and shells, where the kubelet does not look.
+	imageNames = []string{"HOME", "HOSTNAME", "PATH", "PWD", "USER"}
+	// plainValue is one word to any shell, and no flag to vLLM.
+	plainValue = regexp.MustCompile(`^[\w./][\w./:@=,+-]*$`)
+)
+
+type variable struct {
+	value string
+	known bool
+	// secret is where the value comes from, if from a Secret.
+	secret *v1alpha1.KeyRef
+	// imported is set if envFrom supplies the name, even where env then overrides it.
+	imported bool
+}
+
+// variables is a container's environment, as far as the input shows it.
+type variables struct {
+	defined map[string]variable
+	// unseen are the sources of envFrom that are not in the input.
+	unseen []corev1.EnvFromSource
+}
+
+func (c *conversion) variablesOf(container *corev1.Container) *variables {
+	v := &variables{defined: map[string]variable{}}
+	for _, source := range container.EnvFrom {
+		if !c.importVariables(v, source) {
+			v.unseen = append(v.unseen, source)
+		}
+	}
+	for _, env := range container.Env {
+		next := variable{imported: v.defined[env.Name].imported}
+		switch from := env.ValueFrom; {
+		case from == nil:
+			next.value, next.known = v.resolve(v.mark(env.Value))
+		case from.SecretKeyRef != nil:
+			next.secret = &v1alpha1.KeyRef{Name: from.SecretKeyRef.Name, Key: from.SecretKeyRef.Key}
+		case from.ConfigMapKeyRef != nil:
+			if configMap := lookUp[corev1.ConfigMap](c.in, "ConfigMap", c.namespace, from.ConfigMapKeyRef.Name); configMap != nil {
+				next.value, next.known = configMap.Data[from.ConfigMapKeyRef.Key]
+			}
+		}
+		v.defined[env.Name] = next
+	}
+	return v
+}
+
+// importVariables reads a ConfigMap's values, but only a Secret's keys.
+func (c *conversion) importVariables(v *variables, source corev1.EnvFromSource) bool {
+	if ref := source.ConfigMapRef; ref != nil {
+		configMap := lookUp[corev1.ConfigMap](c.in, "ConfigMap", c.namespace, ref.Name)
+		if configMap == nil {
+			return false
+		}
+		for key, value := range configMap.Data {
+			v.defined[source.Prefix+key] = variable{value: value, known: true, imported: true}
+		}
+	}
+	if ref := source.SecretRef; ref != nil {
+		secret := lookUp[struct{ Data, StringData map[string]any }](c.in, "Secret", c.namespace, ref.Name)
+		if secret == nil {
+			return false
+		}
+		for _, entries := range []map[string]any{secret.Data, secret.StringData} {
+			for key := range entries {
+				v.defined[source.Prefix+key] = variable{secret: &v1alpha1.KeyRef{Name: ref.Name, Key: key}, imported: true}
+			}
+		}
+	}
+	return true
+}
+
+func (v *variables) mayDefine(name string) bool {
+	_, defined := v.defined[name]
+	return defined || len(v.unseen) > 0 && usualName.MatchString(name) && !slices.Contains(imageNames, name)
+}
+
+func reference(name string) string { return openReference + name + closeMark }
+
+// mark reads text as the kubelet does.
+func (v *variables) mark(text string) string {
+	return kubeletReference.ReplaceAllStringFunc(text, func(match string) string {
+		if match == "$$" {
+			return "$"
+		}
+		if name := match[len("$(") : len(match)-len(")")]; v.mayDefine(name) {
+			return reference(name)
+		}
+		return match
+	})
+}
+
+// unmark writes text for the kubelet, with escapes only if it would misread it.
+func (v *variables) unmark(marked string) string {
+	text := strings.NewReplacer(openReference, "$(", closeMark, ")").Replace(marked)
+	if v.mark(text) == marked {
+		return text
+	}
+	return strings.NewReplacer("$", "$$", openReference, "$(", closeMark, ")").Replace(marked)
+}
+
+// substitute replaces the references whose values are known and wanted.
+func (v *variables) substitute(marked string, wanted func(value string) bool) string {
+	size := len(marked)
+	return markedReference.ReplaceAllStringFunc(marked, func(match string) string {
+		known := v.defined[strings.Trim(match, marks)]
+		if !known.known || !wanted(known.value) || size > maxTextBytes || strings.ContainsAny(known.value, marks) {
+			return match
+		}
+		size += len(known.value)
+		return known.value
+	})
+}
+
+// resolve returns the text that the program will see, if the input says.
+func (v *variables) resolve(marked string) (string, bool) {
+	text := v.substitute(marked, func(string) bool { return true })
+	if strings.ContainsAny(text, marks) || len(text) > maxArgLength {
+		return "", false
+	}
+	return text, true
+}

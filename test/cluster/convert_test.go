@@ -1,0 +1,85 @@
+package cluster_test
+
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/cli"
+	"catnap.dev/catnap/test/sim/engine"
+)
+
+// plainVLLM has a script, a port and a key of its own, and a Service of the name that Catnap wants.
+const plainVLLM = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: qwen}
+spec:
+  selector: {matchLabels: {app: qwen}}
+  template:
+    metadata: {labels: {app: qwen}}
+    spec:
+      containers:
+      - name: server
+        image: vllm/vllm-openai:v0.35.0
+        command: [sh, -c, 'echo starting; vllm serve $MODEL --served-model-name qwen --port 8080 --api-key "$KEY" --seed $((1 + 1))']
+        env:
+        - {name: MODEL, value: org/qwen}
+        - {name: KEY, valueFrom: {secretKeyRef: {name: keys, key: qwen}}}
+        - {name: %s, value: %s}
+        readinessProbe: {httpGet: {path: /health, port: 8080}, periodSeconds: 1}
+        resources: {limits: {nvidia.com/gpu: 1}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: qwen}
+spec: {selector: {app: qwen}, ports: [{port: 80, targetPort: 8080}]}
+`
+
+func convertFile(path, stdin string) (manifest, notes string) {
+	GinkgoHelper()
+	streams, in, out, errOut := genericiooptions.NewTestIOStreams()
+	in.WriteString(stdin)
+	Expect(cli.Run([]string{"kubectl-catnap", "convert", "-f", path}, streams)).To(BeZero(), errOut.String())
+	return out.String(), errOut.String()
+}
+
+var _ = Describe("A converted Deployment", func() {
+	It("is accepted by the API server, in each of its forms", func() {
+		paths := must(filepath.Glob("../../internal/convert/testdata/*.*"))
+		Expect(paths).NotTo(BeEmpty())
+		for _, path := range paths {
+			manifest, _ := convertFile(path, "")
+			Expect(tryApply(manifest)).To(Succeed(), path)
+		}
+	})
+
+	It("takes the old Service's place, and serves, sleeps and wakes under its old name and key", func() {
+		m := draft("qwen", "")
+		old := fmt.Sprintf(plainVLLM, engine.DirEnv, m.engine.Dir)
+		_, service, _ := strings.Cut(old, "---")
+		must(kubectl(service, "apply", "-f-"))
+		createSecret("keys", map[string]string{"qwen": "sesame"})
+
+		manifest, notes := convertFile("-", old)
+		Expect(notes).To(ContainSubstring("Catnap needs the name of Service qwen"))
+		must(kubectl(manifest, "apply", "-f-"))
+		Eventually(m.status).Should(haveCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, `Service "qwen" exists`))
+		// The manual has users try the model at this point.
+		must(kubectl("", "wait", "--for=jsonpath={.status.replicaStatuses[0].phase}=Awake", "mdep/qwen", "--timeout="+patience.String()))
+		Expect(m.listed("sesame").ask(call{key: "sesame"})).To(beAnsweredBy("qwen"))
+
+		must(kubectl("", "delete", "service", "qwen"))
+		m.ready().sleepNow().asleep()
+		Expect(m.ask(call{})).To(beRefused(http.StatusUnauthorized, "invalid_api_key"))
+		Expect(m.ask(call{key: "sesame"})).To(beAnsweredBy("qwen"))
+		Eventually(m.status).Should(withWakes(1))
+	})
+})
