@@ -38,16 +38,17 @@ const (
 // Reasons of the Ready, Reconciling, Stalled and ReplicaFailure conditions. A failing pod
 // passes on the kubelet's or the scheduler's own reason, such as ErrImagePull or Unschedulable.
 const (
-	ReasonServing               = "Serving"
-	ReasonScaledToZero          = "ScaledToZero"
-	ReasonStopped               = "Stopped"
-	ReasonStarting              = "Starting"
-	ReasonUpdating              = "Updating"
-	ReasonScaling               = "Scaling"
-	ReasonEngineFailed          = "EngineFailed"
-	ReasonSecretMissing         = "SecretMissing"
-	ReasonObjectRefused         = "ObjectRefused"
-	ReasonSupervisorUnreachable = "SupervisorUnreachable"
+	ReasonServing                = "Serving"
+	ReasonScaledToZero           = "ScaledToZero"
+	ReasonStopped                = "Stopped"
+	ReasonStarting               = "Starting"
+	ReasonUpdating               = "Updating"
+	ReasonScaling                = "Scaling"
+	ReasonEngineFailed           = "EngineFailed"
+	ReasonSecretMissing          = "SecretMissing"
+	ReasonObjectRefused          = "ObjectRefused"
+	ReasonLeaderWorkerSetMissing = "LeaderWorkerSetMissing"
+	ReasonSupervisorUnreachable  = "SupervisorUnreachable"
 )
 
 // Reasons of a Sleeping condition that is true. While it is false, its reason is the phase.

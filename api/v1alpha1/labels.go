@@ -17,9 +17,11 @@ const LabelRole = "catnap.dev/role"
 
 // The values of LabelRole.
 const (
-	RoleModel   = "model"
-	RoleGateway = "gateway"
-	RoleRunner  = "runner"
+	// RoleModel is on the one pod of each replica that serves, and RoleFollower on its others.
+	RoleModel    = "model"
+	RoleFollower = "follower"
+	RoleGateway  = "gateway"
+	RoleRunner   = "runner"
 )
 
 // AnnotationRevision identifies the settings that a replica's pod was made from.

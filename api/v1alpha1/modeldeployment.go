@@ -10,7 +10,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
 // +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=.status.phase
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
-// +kubebuilder:printcolumn:name=Pods,type=integer,JSONPath=.status.replicas
+// +kubebuilder:printcolumn:name=Pods,type=integer,JSONPath=.status.pods
 // +kubebuilder:printcolumn:name=Awake,type=integer,JSONPath=.status.awakeReplicas
 // +kubebuilder:printcolumn:name=Freed,type=string,JSONPath=.status.memory.freed
 // +kubebuilder:printcolumn:name="Last Wake",type=string,JSONPath=.status.wake.last

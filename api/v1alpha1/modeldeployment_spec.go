@@ -315,7 +315,7 @@ type WakeSpec struct {
 
 // AutoscalingSpec says how many pods a busy model gets.
 type AutoscalingSpec struct {
-	// maxReplicas is the most pods that the model gets.
+	// maxReplicas is the most replicas that the model gets.
 	// +required
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=128

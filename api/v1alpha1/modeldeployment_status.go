@@ -55,13 +55,17 @@ type ModelDeploymentStatus struct {
 	// +optional
 	GatewayPort int32 `json:"gatewayPort,omitempty"`
 
-	// selector selects the model's pods.
+	// selector selects the model's pods, less followers: one for each replica.
 	// +optional
 	Selector string `json:"selector,omitempty"`
 
 	// replicas is the number of replicas that have, or are getting, a pod.
 	// +optional
 	Replicas int32 `json:"replicas"`
+
+	// pods is the number of pods in those replicas. It differs only where spec.nodes is above 1.
+	// +optional
+	Pods int32 `json:"pods"`
 
 	// awakeReplicas is the number of replicas that answer without a wake.
 	// +optional
@@ -109,7 +113,7 @@ type ModelDeploymentStatus struct {
 	// +optional
 	Revision string `json:"revision,omitempty"`
 
-	// replicaStatuses has an entry for each pod.
+	// replicaStatuses has an entry for each pod, less followers.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=256
@@ -138,7 +142,7 @@ const (
 	SourceEngineLog   MemorySource = "EngineLog"
 )
 
-// MemoryStatus is a replica's memory, summed over its GPUs and rounded to MiB.
+// MemoryStatus is a replica's memory, summed over its pods and GPUs and rounded to MiB.
 type MemoryStatus struct {
 	// gpu is the GPU's product name.
 	// +optional

@@ -65,6 +65,9 @@ func runCommand() *cobra.Command {
 	flags.StringArrayVar(&adapters, "adapter", nil, "a LoRA adapter, as NAME=PATH")
 	flags.BoolVar(&config.Launch.SleepMode, "sleep-mode", true, "run the engine with sleep mode on")
 	flags.BoolVar(&config.Pooled, "pooled", false, "ask the operator for a turn before taking or freeing GPU memory")
+	flags.IntVar(&config.Launch.Nodes, "nodes", 1, "the number of pods that the engine spans")
+	flags.IntVar(&config.Launch.Rank, "node-rank", 0, "this pod's place among them; 0 leads")
+	flags.StringVar(&config.Launch.Leader, "leader", "", "the leader's host name")
 	flags.Int64Var(&config.MemoryLimit, "memory-limit", 0, "the container's memory limit in bytes; 0 is unknown")
 	flags.StringVar(&config.BindAddress, "bind-address", os.Getenv("CATNAP_BIND_ADDRESS"), "address to listen on; default: $CATNAP_BIND_ADDRESS, or all")
 	flags.DurationVar(&config.ShutdownDelay, "shutdown-delay", 3*time.Second, "time after SIGTERM in which new requests are still taken")
@@ -72,5 +75,6 @@ func runCommand() *cobra.Command {
 	for _, name := range []string{"settings", "socket", "pod-uid", "served-name"} {
 		cobra.CheckErr(command.MarkFlagRequired(name))
 	}
+	command.MarkFlagsRequiredTogether("nodes", "node-rank", "leader")
 	return command
 }

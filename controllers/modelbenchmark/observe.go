@@ -51,7 +51,7 @@ func (r *Reconciler) observePods(ctx context.Context, seen *lifecycle.Observatio
 	}
 	for i := range models {
 		var pods corev1.PodList
-		if err := r.list(ctx, seen.Benchmark, &pods, client.MatchingLabels(workload.Selector(&models[i]))); err != nil {
+		if err := r.list(ctx, seen.Benchmark, &pods, client.MatchingLabels(workload.ServingSelector(&models[i]))); err != nil {
 			return err
 		}
 		seen.Pods = append(seen.Pods, pods.Items...)

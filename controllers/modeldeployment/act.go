@@ -2,13 +2,12 @@ package modeldeployment
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,13 +24,18 @@ import (
 // step that fails does not keep the model from sleeping and waking.
 func (r *Reconciler) act(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, plan policy.Plan) error {
 	settingsErr := r.applySettings(ctx, model, seen)
+	var groupsErr error
+	if seen.GroupsUnavailable {
+		groupsErr = errNoGroups
+	}
 	defer sendCommands(seen, plan)
 	return errors.Join(
 		settingsErr,
+		groupsErr,
 		r.applyService(ctx, model),
 		r.applyGatewaySlice(ctx, model, seen, plan),
 		r.applyTraffic(ctx, seen, plan),
-		r.applyDeployments(ctx, model, seen, plan, settingsErr == nil && seen.KeyProblem == "" && seen.PoolProblem == nil),
+		r.applyWorkloads(ctx, model, seen, plan, settingsErr == nil && groupsErr == nil && seen.KeyProblem == "" && seen.PoolProblem == nil),
 	)
 }
 
@@ -41,7 +45,11 @@ func (r *Reconciler) applySettings(ctx context.Context, model *v1alpha1.ModelDep
 	if err != nil {
 		return err
 	}
-	settings := workload.Stamp(workload.Settings(&model.Spec, seen.apiKey, r.Keyring.PublicKeys()), stored, seen.Now)
+	settings := workload.Settings(&model.Spec, seen.apiKey, r.Keyring.PublicKeys())
+	if settings.GroupKey = workload.GroupKey(stored); settings.GroupKey == "" && model.Spec.Nodes > 1 {
+		settings.GroupKey = rand.Text()
+	}
+	settings = workload.Stamp(settings, stored, seen.Now)
 	desired := workload.SettingsSecret(model, settings)
 	if written, err := write(ctx, r.Client, model, stored, desired, func(live *corev1.Secret) { live.Data = desired.Data }); err != nil {
 		return err
@@ -109,51 +117,6 @@ func (r *Reconciler) applyTraffic(ctx context.Context, seen *observation, plan p
 		}
 	}
 	return nil
-}
-
-func (r *Reconciler) applyDeployments(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, plan policy.Plan, mayCreate bool) error {
-	var errs []error
-	for _, index := range slices.Sorted(maps.Keys(plan.Replicas)) {
-		replica, live := plan.Replicas[index], seen.Deployments[index]
-		if live == nil && !mayCreate || live != nil && !replica.Update && workload.IsParked(live) == replica.Parked && *live.Spec.Replicas <= 1 {
-			continue
-		}
-		errs = append(errs, r.applyDeployment(ctx, model, seen, index, replica))
-	}
-	for index, live := range seen.Deployments {
-		if _, kept := plan.Replicas[index]; !kept {
-			errs = append(errs, remove(ctx, r.Client, model, live))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (r *Reconciler) applyDeployment(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, index int, replica policy.ReplicaPlan) (err error) {
-	template := r.templateFor(model, seen)
-	if len(seen.Claims) > 0 {
-		r.placing.Lock()
-		defer r.placing.Unlock()
-		if template, err = r.place(ctx, model, seen, seen.Deployments[index], template); err != nil {
-			return err
-		}
-	}
-	desired := workload.Deployment(model, index, template, replica.Parked)
-	return ensure(ctx, r, model, desired, func(live *appsv1.Deployment) {
-		live.Spec.Replicas = desired.Spec.Replicas
-		if replica.Update {
-			live.Spec.Template = desired.Spec.Template
-		}
-	})
-}
-
-// templateFor copies a sibling where it can, so that replicas match across operator upgrades.
-func (r *Reconciler) templateFor(model *v1alpha1.ModelDeployment, seen *observation) corev1.PodTemplateSpec {
-	for _, index := range slices.Sorted(maps.Keys(seen.Deployments)) {
-		if sibling := seen.Deployments[index]; seen.IsCurrent(sibling) {
-			return sibling.Spec.Template
-		}
-	}
-	return r.Renderer.PodTemplate(model)
 }
 
 func sendCommands(seen *observation, plan policy.Plan) {

@@ -49,6 +49,15 @@ func ensure[T any, P writes.Object[T]](ctx context.Context, r *Reconciler, model
 	return err
 }
 
+// amend is ensure for an object that exists, given a copy of it.
+func amend[T any, P writes.Object[T]](ctx context.Context, c client.Client, model *v1alpha1.ModelDeployment, live P, mend func(live P)) error {
+	written, err := write(ctx, c, model, live, live, mend)
+	if written {
+		writes.Await(ctx, c, live)
+	}
+	return err
+}
+
 // write is ensure, given the live object or nil.
 func write[T any, P writes.Object[T]](ctx context.Context, c client.Client, model *v1alpha1.ModelDeployment, live, desired P, mend func(live P)) (written bool, err error) {
 	what := fmt.Sprintf("the %s %q", reflect.TypeFor[T]().Name(), desired.GetName())

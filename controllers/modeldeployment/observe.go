@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,33 +27,37 @@ type observation struct {
 	apiKey      *apikey.Digest
 	memory      *memory
 	benchmarked bool
+	// superseded have a successor of the other kind.
+	superseded []*workload.Replica
 }
 
 func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeployment, memory *memory) (*observation, error) {
 	seen := &observation{memory: memory, Observation: status.Observation{
-		Revision: workload.Revision(&model.Spec), GatewayURL: r.GatewayURL, Deployments: map[int]*appsv1.Deployment{},
+		Revision: workload.Revision(&model.Spec), GatewayURL: r.GatewayURL, Workloads: map[int]*workload.Replica{},
 	}}
 	ours := []client.ListOption{client.InNamespace(model.Namespace), client.MatchingFields{indexByModel: string(model.UID)}, client.UnsafeDisableDeepCopy}
 
-	var deployments appsv1.DeploymentList
-	if err := r.Client.List(ctx, &deployments, ours...); err != nil {
+	if err := r.observeWorkloads(ctx, model, seen, ours); err != nil {
 		return nil, err
-	}
-	for i := range deployments.Items {
-		deployment := &deployments.Items[i]
-		if index, ok := workload.ReplicaIndex(deployment); ok && metav1.IsControlledBy(deployment, model) && deployment.DeletionTimestamp.IsZero() {
-			seen.Deployments[index] = deployment
-		}
 	}
 
 	var pods corev1.PodList
 	if err := r.Client.List(ctx, &pods, ours...); err != nil {
 		return nil, err
 	}
-	if err := r.linkPods(ctx, client.ObjectKeyFromObject(model), pods.Items, memory); err != nil {
+	var serving []corev1.Pod
+	for i := range pods.Items {
+		if pod := &pods.Items[i]; workload.IsFollower(pod) {
+			seen.Followers = append(seen.Followers, pod)
+		} else {
+			serving = append(serving, *pod)
+		}
+	}
+	slices.SortFunc(seen.Followers, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	if err := r.linkPods(ctx, client.ObjectKeyFromObject(model), serving, memory); err != nil {
 		return nil, err
 	}
-	seen.Pods = withLinks(pods.Items, memory)
+	seen.Pods = withLinks(serving, memory)
 	seen.Now = time.Now()
 	if err := r.observePool(ctx, model, seen); err != nil {
 		return nil, err

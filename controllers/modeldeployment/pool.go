@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -54,9 +53,9 @@ func (r *Reconciler) adviseReferee(model *v1alpha1.ModelDeployment, seen *observ
 }
 
 // place puts a replica on the claim that it has, or else on a new one. The caller holds r.placing.
-func (r *Reconciler) place(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, live *appsv1.Deployment, template corev1.PodTemplateSpec) (corev1.PodTemplateSpec, error) {
+func (r *Reconciler) place(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, live *workload.Replica, template corev1.PodTemplateSpec) (corev1.PodTemplateSpec, error) {
 	if live != nil && seen.IsPlaced(live) {
-		return workload.OnClaim(template, workload.ClaimOf(&live.Spec.Template.Spec)), nil
+		return workload.OnClaim(template, workload.ClaimOf(&live.Template.Spec)), nil
 	}
 	claim, err := r.Referee.Place(ctx, model, seen.Claims)
 	return workload.OnClaim(template, claim), err

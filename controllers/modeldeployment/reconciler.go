@@ -53,6 +53,7 @@ type Reconciler struct {
 	trigger  trigger.Source
 	memories memories
 	ports    portAllocator
+	groups   groupWatch
 	// placing lets each choice of a claim see the one before it.
 	placing sync.Mutex
 }

@@ -18,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/secrets"
@@ -41,6 +43,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 	byLabel := func(object client.Object) []string { return []string{object.GetLabels()[v1alpha1.LabelModelUID]} }
 	indexer := manager.GetFieldIndexer()
 	if err := errors.Join(
+		lws.AddToScheme(manager.GetScheme()),
 		indexer.IndexField(ctx, &appsv1.Deployment{}, indexByModel, byLabel),
 		indexer.IndexField(ctx, &corev1.Pod{}, indexByModel, byLabel),
 		indexer.IndexField(ctx, &v1alpha1.ModelDeployment{}, indexByModel, func(model client.Object) []string {
@@ -59,7 +62,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 	); err != nil {
 		return err
 	}
-	return ctrl.NewControllerManagedBy(manager).
+	built, err := ctrl.NewControllerManagedBy(manager).
 		For(&v1alpha1.ModelDeployment{}).
 		Owns(&appsv1.Deployment{}).
 		Owns(&corev1.Service{}).
@@ -79,7 +82,12 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 			MaxConcurrentReconciles: workers,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, maxRetryDelay),
 		}).
-		Complete(r)
+		Build(r)
+	r.groups.start = func() error {
+		owner := handler.EnqueueRequestForOwner(manager.GetScheme(), manager.GetRESTMapper(), &v1alpha1.ModelDeployment{}, handler.OnlyControllerOwner())
+		return built.Watch(source.Kind[client.Object](manager.GetCache(), &lws.LeaderWorkerSet{}, owner))
+	}
+	return err
 }
 
 // Enqueue reconciles one model.

@@ -44,6 +44,9 @@ type Report struct {
 	// Engine is nil while no engine serves, as each start is measured afresh.
 	Engine *Engine `json:"engine,omitempty"`
 
+	// MissingFollowers counts the pods that a group's leader waits for, before it starts the engine.
+	MissingFollowers int `json:"missingFollowers,omitempty"`
+
 	// Share is nil outside a pool.
 	Share *Share `json:"share,omitempty"`
 
@@ -93,7 +96,7 @@ const (
 	SourceEngineLog   Source = "EngineLog"
 )
 
-// Memory is in bytes, summed over the pod's GPUs. What is unknown is nil.
+// Memory is in bytes, summed over the replica's pods and GPUs. What is unknown is nil.
 type Memory struct {
 	MeasuredAt time.Time `json:"measuredAt"`
 	GPU        string    `json:"gpu,omitempty"`
@@ -166,6 +169,8 @@ func (r Report) Explain() string {
 		return "it waits for GPU memory: " + r.Verdict().Message
 	case r.Failure != "":
 		return "the engine is restarting, because " + r.Failure
+	case r.MissingFollowers > 0:
+		return fmt.Sprintf("it waits for %d of its followers to run and to reach its port %d", r.MissingFollowers, Port)
 	case r.AwaitsTurn():
 		return "it waits for its turn on a shared GPU"
 	case r.State == Unloaded:

@@ -19,6 +19,8 @@ type Settings struct {
 	OperatorKeys []ed25519.PublicKey `json:"operatorKeys"`
 	// APIKey is nil for an open model, and empty while the model's key cannot be read.
 	APIKey *apikey.Digest `json:"apiKey,omitempty"`
+	// GroupKey lets a leader recognise its followers. It is empty until a replica spans several pods.
+	GroupKey string `json:"groupKey,omitempty"`
 	// StayAsleep refuses requests.
 	StayAsleep        bool          `json:"stayAsleep,omitempty"`
 	HoldTimeout       time.Duration `json:"holdTimeout"`

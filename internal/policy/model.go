@@ -27,12 +27,12 @@ type Model struct {
 	Demand      Demand
 }
 
-// Replica is one Deployment and its pod.
+// Replica is one workload and its pod, which in a group is the leader.
 type Replica struct {
 	Index int
-	// Parked means that the Deployment is kept at zero pods, for the sake of its template.
+	// Parked means that the workload is kept at zero pods, for the sake of its template.
 	Parked bool
-	// Outdated means that the Deployment was made from an earlier spec.
+	// Outdated means that the workload was made from an earlier spec.
 	Outdated bool
 	// Ready means that it has a ready pod, which is not being replaced.
 	Ready     bool
@@ -58,7 +58,7 @@ type Plan struct {
 // ReplicaPlan is what should be true of one replica.
 type ReplicaPlan struct {
 	Parked bool
-	// Update brings the Deployment to the current spec.
+	// Update brings the workload to the current spec.
 	Update    bool
 	InTraffic bool
 	Command   *control.Command

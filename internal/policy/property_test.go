@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -118,14 +119,15 @@ func (w *world) run(ticks int) {
 
 // state is all that would cause an event by changing. Clocks do not.
 func (w *world) state() string {
-	state := fmt.Sprintf("%p held %d hand %q %q", w.Spec, w.HeldAtGateways, w.SleepRequest, w.WakeRequest)
+	var state strings.Builder
+	fmt.Fprintf(&state, "%p held %d hand %q %q", w.Spec, w.HeldAtGateways, w.SleepRequest, w.WakeRequest)
 	for _, r := range w.Replicas {
-		state += fmt.Sprint("; ", r.Index, r.Outdated, r.InTraffic)
+		fmt.Fprint(&state, "; ", r.Index, r.Outdated, r.InTraffic)
 		if r.Report != nil {
-			state += fmt.Sprint(" ", r.Report.State, r.Report.Requests, r.Report.HandledSleep, r.Report.HandledWake)
+			fmt.Fprint(&state, " ", r.Report.State, r.Report.Requests, r.Report.HandledSleep, r.Report.HandledWake)
 		}
 	}
-	return state
+	return state.String()
 }
 
 func (w *world) offered() int {

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,10 +31,10 @@ func sceneOf(pods ...Pod) *scene {
 		ObjectMeta: metav1.ObjectMeta{Name: "m", Generation: 7},
 		Spec:       v1alpha1.ModelDeploymentSpec{Model: "m", Sleep: v1alpha1.SleepSpec{Level: 1}},
 	}}
-	s.Observation = Observation{Now: noon, Revision: workload.Revision(&s.model.Spec), Pods: pods, Deployments: map[int]*appsv1.Deployment{}}
+	s.Observation = Observation{Now: noon, Revision: workload.Revision(&s.model.Spec), Pods: pods, Workloads: map[int]*workload.Replica{}}
 	for i, pod := range pods {
-		s.Deployments[i], s.plan.Replicas[i] = workload.Deployment(s.model, i, workload.Renderer{}.PodTemplate(s.model), false), policy.ReplicaPlan{}
-		pod.ObjectMeta = s.Deployments[i].Spec.Template.ObjectMeta
+		s.Workloads[i], s.plan.Replicas[i] = workload.OfDeployment(workload.Deployment(s.model, i, workload.Renderer{}.PodTemplate(s.model), false)), policy.ReplicaPlan{}
+		pod.ObjectMeta = s.Workloads[i].Template.ObjectMeta
 		pod.Name, pod.UID = "m-"+strconv.Itoa(i), types.UID(strconv.Itoa(i))
 	}
 	return s

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -80,8 +78,10 @@ func (s *summary) blocker() *finding {
 	switch {
 	case s.KeyProblem != "":
 		return found(v1alpha1.ReasonSecretMissing, "%s", s.KeyProblem)
-	case s.PoolProblem != nil && len(s.Deployments) == 0 && s.plan.Running() > 0:
+	case s.PoolProblem != nil && len(s.Workloads) == 0 && s.plan.Running() > 0:
 		return found(s.PoolProblem.Reason, "%s", s.PoolProblem.Message)
+	case s.GroupsUnavailable && s.plan.Running() > 0:
+		return found(v1alpha1.ReasonLeaderWorkerSetMissing, "spec.nodes is above 1, and this cluster does not serve LeaderWorkerSet (leaderworkerset.x-k8s.io/v1). Install it")
 	case s.refusal != "":
 		return found(v1alpha1.ReasonObjectRefused, "%s", capitalize(s.refusal))
 	}
@@ -94,14 +94,9 @@ func (s *summary) failures() (all []*finding) {
 		all = append(all, r.finding())
 	}
 	for _, index := range slices.Sorted(maps.Keys(s.plan.Replicas)) {
-		deployment, planned := s.Deployments[index], s.plan.Replicas[index]
-		if deployment == nil || planned.Parked || planned.Update || s.PodOf(index) != nil {
-			continue
-		}
-		for _, c := range deployment.Status.Conditions {
-			if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
-				all = append(all, found(v1alpha1.ReasonObjectRefused, "The pod of %s was refused: %s", deployment.Name, c.Message))
-			}
+		live, planned := s.Workloads[index], s.plan.Replicas[index]
+		if live != nil && live.Refusal != "" && !planned.Parked && !planned.Update && s.PodOf(index) == nil {
+			all = append(all, found(v1alpha1.ReasonObjectRefused, "The pod of %s was refused: %s", live.GetName(), live.Refusal))
 		}
 	}
 	return all
@@ -129,6 +124,8 @@ func (s *summary) progress(failing int) *finding {
 		return nil
 	case outdated && failing == 0:
 		return found(v1alpha1.ReasonUpdating, "Pods are being replaced one at a time, each after its last request")
+	case len(sound)+failing < s.plan.Running() && s.model.Spec.Nodes > 1:
+		return found(v1alpha1.ReasonStarting, "A group of pods is being created. If that lasts, its LeaderWorkerSet's or its StatefulSet's Events say why")
 	case len(sound)+failing < s.plan.Running():
 		return found(v1alpha1.ReasonStarting, "A pod is being created")
 	case leaving:

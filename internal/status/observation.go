@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
@@ -20,10 +19,13 @@ import (
 type Observation struct {
 	Now      time.Time
 	Revision string
-	// Deployments are by replica.
-	Deployments map[int]*appsv1.Deployment
-	// Pods are in order of replica, then of age.
-	Pods []Pod
+	// Workloads are by replica.
+	Workloads map[int]*workload.Replica
+	// Pods are in order of replica, then of age. They leave out Followers, whom their leaders speak for.
+	Pods      []Pod
+	Followers []*corev1.Pod
+	// GroupsUnavailable means that the model needs LeaderWorkerSet, and the cluster lacks it.
+	GroupsUnavailable bool
 	// NameOwners covers this model's names.
 	NameOwners  map[string]*v1alpha1.ModelDeployment
 	GatewayURL  string
@@ -67,40 +69,40 @@ func (o *Observation) AwaitsFirstContact() bool {
 	})
 }
 
-// PodOf returns the pod that a replica's Deployment stands for, or nil. One that the Deployment
+// PodOf returns the pod that a replica's workload stands for, or nil. One that the workload
 // is about to replace or remove does not count.
 func (o *Observation) PodOf(index int) *Pod {
-	deployment := o.Deployments[index]
-	if deployment == nil || workload.IsParked(deployment) {
+	live := o.Workloads[index]
+	if live == nil || live.IsParked() {
 		return nil
 	}
 	for i, pod := range slices.Backward(o.Pods) {
-		if pod.Index() == index && !pod.leaving() && workload.RevisionOf(pod.Pod) == workload.RevisionOf(&deployment.Spec.Template) &&
-			workload.ClaimOf(&pod.Spec) == workload.ClaimOf(&deployment.Spec.Template.Spec) {
+		if pod.Index() == index && !pod.leaving() && workload.RevisionOf(pod.Pod) == workload.RevisionOf(live.Template) &&
+			workload.ClaimOf(&pod.Spec) == workload.ClaimOf(&live.Template.Spec) {
 			return &o.Pods[i]
 		}
 	}
 	return nil
 }
 
-// IsCurrent reports whether a Deployment is as the spec, and the pool's, would have it.
-func (o *Observation) IsCurrent(deployment *appsv1.Deployment) bool {
-	return workload.RevisionOf(&deployment.Spec.Template) == o.Revision && o.IsPlaced(deployment)
+// IsCurrent reports whether a workload is as the spec, and the pool's, would have it.
+func (o *Observation) IsCurrent(live *workload.Replica) bool {
+	return workload.RevisionOf(live.Template) == o.Revision && o.IsPlaced(live)
 }
 
-// IsPlaced reports whether a Deployment is on one of the pool's claims, or on none if there are none.
-func (o *Observation) IsPlaced(deployment *appsv1.Deployment) bool {
-	claim := workload.ClaimOf(&deployment.Spec.Template.Spec)
+// IsPlaced reports whether a workload is on one of the pool's claims, or on none if there are none.
+func (o *Observation) IsPlaced(live *workload.Replica) bool {
+	claim := workload.ClaimOf(&live.Template.Spec)
 	return slices.Contains(o.Claims, claim) || claim == "" && len(o.Claims) == 0
 }
 
 // Replicas returns the policy's view.
 func (o *Observation) Replicas() []policy.Replica {
-	replicas := make([]policy.Replica, 0, len(o.Deployments))
-	for _, index := range slices.Sorted(maps.Keys(o.Deployments)) {
-		deployment := o.Deployments[index]
+	replicas := make([]policy.Replica, 0, len(o.Workloads))
+	for _, index := range slices.Sorted(maps.Keys(o.Workloads)) {
+		live := o.Workloads[index]
 		replica := policy.Replica{
-			Index: index, Parked: workload.IsParked(deployment), Outdated: !o.IsCurrent(deployment) && o.PoolProblem == nil,
+			Index: index, Parked: live.IsParked(), Outdated: !o.IsCurrent(live) && o.PoolProblem == nil && !o.GroupsUnavailable,
 		}
 		if pod := o.PodOf(index); pod != nil {
 			replica.Ready, replica.InTraffic, replica.Report = workload.IsReady(pod.Pod), workload.InTraffic(pod.Pod), pod.Report(o.Now)

@@ -22,6 +22,9 @@ type health struct {
 
 func (o *Observation) healthOf(pod Pod) health {
 	if report := pod.Report(o.Now); report != nil {
+		if trouble, found := o.followerTrouble(pod); found && report.MissingFollowers > 0 {
+			return trouble
+		}
 		return engineHealth(report)
 	}
 	if trouble, found := o.podTrouble(pod.Pod); found {
@@ -52,6 +55,20 @@ func engineHealth(report *control.Report) health {
 		return health{v1alpha1.PhaseFailed, v1alpha1.ReasonEngineFailed, report.Explain()}
 	}
 	return health{v1alpha1.PhaseStarting, v1alpha1.ReasonStarting, report.Explain()}
+}
+
+// followerTrouble says what keeps a leader's followers away, which the leader cannot know.
+func (o *Observation) followerTrouble(leader Pod) (health, bool) {
+	for _, follower := range o.Followers {
+		if index, _ := workload.ReplicaIndex(follower); index != leader.Index() || !follower.DeletionTimestamp.IsZero() {
+			continue
+		}
+		if trouble, found := o.podTrouble(follower); found {
+			trouble.message = fmt.Sprintf("it waits for its follower %s: %s", follower.Name, trouble.message)
+			return trouble, true
+		}
+	}
+	return health{}, false
 }
 
 // podTrouble passes on what the scheduler or the kubelet says is wrong.

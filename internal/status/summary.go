@@ -76,7 +76,7 @@ func withoutUpdates(plan policy.Plan) policy.Plan {
 func (s *summary) setAddresses() {
 	status, model := &s.status, s.model
 	status.ServiceName = workload.BaseName(model)
-	status.Selector = labels.FormatLabels(workload.Selector(model))
+	status.Selector = labels.FormatLabels(workload.ServingSelector(model))
 	status.GatewayPort = s.GatewayPort
 	status.ServedNames = slices.DeleteFunc(model.Spec.AllNames(), func(name string) bool { return s.rivalFor(name) != nil })
 	status.URL = fmt.Sprintf("%s/%s/v1", strings.TrimRight(s.GatewayURL, "/"), model.Namespace)
@@ -96,6 +96,7 @@ func (s *summary) rivalFor(name string) *v1alpha1.ModelDeployment {
 func (s *summary) setReplicas() {
 	status := &s.status
 	status.Replicas = int32(s.plan.Running())
+	status.Pods = s.countPods()
 	status.AwakeReplicas = int32(len(s.inPhase(v1alpha1.PhaseAwake)))
 
 	status.SleepingSince = nil
@@ -107,7 +108,8 @@ func (s *summary) setReplicas() {
 	status.ReplicaStatuses = status.ReplicaStatuses[:min(len(status.ReplicaStatuses), maxReplicaStatuses)]
 	for i := range status.ReplicaStatuses {
 		entry := &status.ReplicaStatuses[i]
-		pod := s.Pods[slices.IndexFunc(s.Pods, func(p Pod) bool { return p.Name == entry.Pod })]
+		// A group's new leader has the name of the one before it.
+		pod := s.Pods[slices.IndexFunc(s.Pods, func(p Pod) bool { return p.Name == entry.Pod && !p.Departed })]
 		health := s.healthOf(pod)
 		entry.Phase, entry.Message = health.phase, clip(health.message)
 		if pod.leaving() {
@@ -120,6 +122,20 @@ func (s *summary) setReplicas() {
 			}
 		}
 	}
+}
+
+// countPods takes a replica that awaits its update at the size that it has.
+func (s *summary) countPods() (pods int32) {
+	for index, planned := range s.plan.Replicas {
+		switch live := s.Workloads[index]; {
+		case planned.Parked:
+		case live == nil || planned.Update:
+			pods += int32(s.model.Spec.PodsPerReplica())
+		default:
+			pods += int32(live.Pods)
+		}
+	}
+	return pods
 }
 
 func (s *summary) inPhase(phase v1alpha1.Phase) []replica {

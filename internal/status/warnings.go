@@ -112,7 +112,7 @@ func wakeBlocked(s *summary) *finding {
 
 // poolUnavailable is for a model that has its replicas already. One with none is stalled.
 func poolUnavailable(s *summary) *finding {
-	if s.PoolProblem == nil || len(s.Deployments) == 0 {
+	if s.PoolProblem == nil || len(s.Workloads) == 0 {
 		return nil
 	}
 	return found(s.PoolProblem.Reason, "%s. The model's replicas carry on, and none is added or updated", s.PoolProblem.Message)

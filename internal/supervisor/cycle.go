@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/group"
 	"catnap.dev/catnap/internal/proc"
 	"catnap.dev/catnap/internal/vllm"
 )
@@ -25,8 +26,8 @@ type cycle struct {
 	// level is that of the sleep in progress, from its call until its wake has succeeded.
 	level   int
 	sleptAt time.Time
-	// wakeNeeds is what that sleep freed, by GPU.
-	wakeNeeds usage
+	// wakeNeeds is what that sleep freed, by pod and GPU.
+	wakeNeeds []usage
 	// hasHostCopy means that level 1 has taken its host RAM, which it keeps.
 	hasHostCopy bool
 }
@@ -97,10 +98,11 @@ func (c *cycle) begin() {
 	now := c.read(c.engine)
 	c.pids.Store(&now.tree.PIDs)
 	c.engine.output.startServing()
+	all := c.engine.withFollowers(now, group.Serving)
 	facts := &control.Engine{
 		Version: publishable(version, nil), ReadyAt: time.Now(), ColdStart: c.engine.coldStart,
-		Memory:           awakeMemory(now),
-		HostRAMShortfall: c.hostRAMShortfall(now),
+		Memory:           all.awakeMemory(),
+		HostRAMShortfall: c.hostRAMShortfall(all),
 	}
 	c.log.Info("The engine serves", "version", version, "coldStart", facts.ColdStart.String())
 	c.record.update(func(r *control.Report) { r.State, r.Failure, r.Engine = control.Awake, "", facts },

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"catnap.dev/catnap/internal/group"
 	"catnap.dev/catnap/internal/instrument"
 	"catnap.dev/catnap/internal/proc"
 	"catnap.dev/catnap/internal/proxy"
@@ -41,6 +42,8 @@ type engine struct {
 	upstream *proxy.Upstream
 	child    *proc.Child
 	output   output
+	// followers run the rest of it, in other pods.
+	followers group.Followers
 
 	launchedAt time.Time
 	coldStart  time.Duration
@@ -49,18 +52,18 @@ type engine struct {
 	exited bool
 }
 
-func (s *supervisor) launch(ctx context.Context) (*engine, error) {
-	env, err := s.Launch.Environ(os.Environ())
+func (h *host) launch(ctx context.Context) (*engine, error) {
+	env, err := h.Launch.Environ(os.Environ())
 	if err != nil {
 		return nil, err
 	}
 	// vLLM refuses to start on the socket that a killed engine left.
-	if err := os.Remove(s.Launch.Socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(h.Launch.Socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	e := &engine{
-		client:     vllm.NewClient(s.Launch.Socket),
-		upstream:   proxy.NewUpstream("the engine", "unix", s.Launch.Socket, vllm.IdleTimeout),
+		client:     vllm.NewClient(h.Launch.Socket),
+		upstream:   proxy.NewUpstream("the engine", "unix", h.Launch.Socket, vllm.IdleTimeout),
 		launchedAt: time.Now(),
 	}
 	stdout, err := e.output.tee(os.Stdout)
@@ -73,7 +76,7 @@ func (s *supervisor) launch(ctx context.Context) (*engine, error) {
 		return nil, err
 	}
 	defer stderr.Close()
-	if e.child, err = s.reaper.Start(s.Launch.Argv(), env, stdout, stderr); err != nil {
+	if e.child, err = h.reaper.Start(h.Launch.Argv(), env, stdout, stderr); err != nil {
 		return nil, fmt.Errorf("the engine could not be run: %w", err)
 	}
 	e.ctx, e.giveUp = context.WithCancelCause(ctx)
@@ -129,6 +132,7 @@ func (e *engine) stop(gently bool) error {
 	case e.vanished():
 		e.exited = e.child.EndsWithin(exitGrace)
 	}
+	e.followers.Dismiss()
 	// No deadline: a new engine cannot start while the old one holds the GPU.
 	err := proc.KillDescendants()
 	e.output.awaitEnd()

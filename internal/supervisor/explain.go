@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/group"
 	"catnap.dev/catnap/internal/units"
 	"catnap.dev/catnap/internal/vllm"
 )
@@ -16,6 +17,9 @@ const maxMessageBytes = 1024
 
 // explainStart says why a stopped engine never served.
 func (e *engine) explainStart() string {
+	if lost, ok := errors.AsType[*group.LostError](context.Cause(e.ctx)); ok {
+		return lost.Error()
+	}
 	if !e.exited {
 		return "the engine was stopped before it served"
 	}

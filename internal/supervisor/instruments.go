@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/group"
 	"catnap.dev/catnap/internal/instrument"
 	"catnap.dev/catnap/internal/units"
 )
@@ -37,6 +38,9 @@ func (s *supervisor) controlHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", s.control.Handler())
 	mux.Handle(instrument.PathPrefix, s.control.GuardInstruments(instrument.Handler(s.instruments)))
+	if s.lobby != nil {
+		mux.Handle("GET "+group.Path, s.lobby)
+	}
 	return mux
 }
 
@@ -55,18 +59,16 @@ func (i *instruments) Facts(context.Context) (instrument.Facts, error) {
 	if err != nil {
 		return instrument.Facts{}, err
 	}
-	metrics, now := i.readMetrics(e), i.read(e)
-	own, all := now.onEnginesGPUs()
+	metrics, now := i.readMetrics(e), i.readAll(e)
 	same, report, err := i.serving()
 	if same != e {
 		return instrument.Facts{}, errors.Join(errors.New("the engine has just ended"), err)
 	}
 	report.Engine.TTFT, report.Engine.E2E = toLatency(metrics.TTFT), toLatency(metrics.E2E)
-	facts := instrument.Facts{
-		Report: report, GPUs: len(all), OtherRequests: i.otherRequests.Load(), LoadTook: now.log.LoadTook, StartPeaks: e.startPeaks,
-	}
-	if len(own) > 0 && len(own) == len(all) {
-		facts.OtherGPUBytes = new(max(all.sum()-own.sum(), 0))
+	facts := instrument.Facts{Report: report, OtherRequests: i.otherRequests.Load(), StartPeaks: e.startPeaks}
+	facts.GPUs, facts.OtherGPUBytes = now.gpuUse()
+	for _, pod := range now {
+		facts.LoadTook = max(facts.LoadTook, pod.log.LoadTook)
 	}
 	return facts, nil
 }
@@ -119,7 +121,7 @@ func (i *instruments) StartPeaks(context.Context) error {
 	}
 	ctx, cancel := context.WithCancel(e.ctx)
 	time.AfterFunc(maxSampling, cancel)
-	if earlier := i.swapSampler(startSampler(ctx, phaseSampleInterval, func() reading { return i.read(e) })); earlier != nil {
+	if earlier := i.swapSampler(startSampler(ctx, phaseSampleInterval, func() readings { return i.readAll(e) })); earlier != nil {
 		earlier.stop()
 	}
 	return nil

@@ -38,12 +38,12 @@ func (s *supervisor) runEngine(ctx context.Context, onDemand bool) run {
 	if err := s.awaitTurnToStart(onDemand); err != nil {
 		return failedStart(err.Error())
 	}
-	e, err := s.launch(ctx)
+	e, err := s.launchAll(ctx)
 	if err != nil {
 		s.share.withdraw()
 		return failedStart(err.Error())
 	}
-	sampling := startSampler(e.ctx, startSampleInterval, func() reading { return s.read(e) })
+	sampling := startSampler(e.ctx, startSampleInterval, func() readings { return s.readAll(e) })
 	if !e.awaitHealth(s.stopping) {
 		s.stopEngine(e)
 		return failedStart(e.explainStart())
@@ -58,6 +58,24 @@ func (s *supervisor) runEngine(ctx context.Context, onDemand bool) run {
 		entry.Message = e.explainEnd(entry)
 	}
 	return run{entry: entry, started: true, lasted: time.Since(began), served: s.gate.counts().admitted > admitted}
+}
+
+// launchAll starts the engine in every pod of the replica, once all of them are there.
+func (s *supervisor) launchAll(ctx context.Context) (*engine, error) {
+	followers, err := s.lobby.Gather(s.stopping, func(missing int) {
+		s.record.update(func(r *control.Report) { r.MissingFollowers = missing })
+	})
+	if err != nil {
+		return nil, err
+	}
+	e, err := s.launch(ctx)
+	if err != nil {
+		followers.Dismiss()
+		return nil, err
+	}
+	e.followers = followers
+	followers.Start(e.giveUp)
+	return e, nil
 }
 
 func failedStart(message string) run {

@@ -12,25 +12,27 @@ import (
 	"catnap.dev/catnap/internal/vllm"
 )
 
-// reading is all that can be seen of the engine's memory at one moment.
+// reading is all that can be seen of the engine's memory in one pod at one moment.
 type reading struct {
 	at      time.Time
 	devices []gpu.Device
 	tree    proc.Tree
 	log     vllm.Log
+	// memoryLimit is the container's; 0 is unknown.
+	memoryLimit int64
 }
 
-func (s *supervisor) read(e *engine) reading {
+func (h *host) read(e *engine) reading {
 	tree, err := proc.Descendants()
 	if err != nil {
-		s.log.Error(err, "The engine's processes are unknown")
+		h.log.Error(err, "The engine's processes are unknown")
 	}
-	return reading{at: time.Now(), devices: s.nvml.Devices(), tree: tree, log: e.output.read()}
+	return reading{at: time.Now(), devices: h.nvml.Devices(), tree: tree, log: e.output.read(), memoryLimit: h.MemoryLimit}
 }
 
 // reread does not look for new processes, since in a swap a neighbour's callers wait for it.
 func (c *cycle) reread() reading {
-	now := reading{at: time.Now(), devices: c.nvml.Devices(), log: c.engine.output.read()}
+	now := reading{at: time.Now(), devices: c.nvml.Devices(), log: c.engine.output.read(), memoryLimit: c.MemoryLimit}
 	for _, pid := range *c.pids.Load() {
 		process, err := procfs.NewProc(pid)
 		if err != nil {

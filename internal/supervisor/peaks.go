@@ -13,7 +13,7 @@ type sampler struct {
 	peaks  chan instrument.Peaks
 }
 
-func startSampler(ctx context.Context, interval time.Duration, read func() reading) *sampler {
+func startSampler(ctx context.Context, interval time.Duration, read func() readings) *sampler {
 	ctx, cancel := context.WithCancel(ctx)
 	s := &sampler{cancel: cancel, peaks: make(chan instrument.Peaks, 1)}
 	go func() {
@@ -32,17 +32,16 @@ func (s *sampler) stop() instrument.Peaks {
 	return <-s.peaks
 }
 
-func raisePeaks(peaks instrument.Peaks, now reading) instrument.Peaks {
+func raisePeaks(peaks instrument.Peaks, now readings) instrument.Peaks {
 	raise := func(peak *int64, bytes int64) *int64 {
 		if peak != nil && *peak >= bytes {
 			return peak
 		}
 		return ifKnown(bytes)
 	}
-	own, all := now.onEnginesGPUs()
-	peaks.RAM = raise(peaks.RAM, now.tree.ResidentBytes)
-	peaks.GlobalVRAM = raise(peaks.GlobalVRAM, all.sum())
-	peaks.ProcessVRAM = raise(peaks.ProcessVRAM, own.sum())
+	peaks.RAM = raise(peaks.RAM, now.sum(func(r reading) int64 { return r.tree.ResidentBytes }))
+	peaks.GlobalVRAM = raise(peaks.GlobalVRAM, now.sum(func(r reading) int64 { _, all := r.onEnginesGPUs(); return all.sum() }))
+	peaks.ProcessVRAM = raise(peaks.ProcessVRAM, now.sum(func(r reading) int64 { own, _ := r.onEnginesGPUs(); return own.sum() }))
 	return peaks
 }
 

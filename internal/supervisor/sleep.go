@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/group"
 	"catnap.dev/catnap/internal/vllm"
 )
 
@@ -24,7 +25,7 @@ func (c *cycle) maySleep(level int) bool {
 		return false
 	}
 	if level == 1 && !c.hasHostCopy {
-		shortfall := c.hostRAMShortfall(c.reread())
+		shortfall := c.hostRAMShortfall(c.engine.withFollowers(c.reread(), group.Whole))
 		c.record.updateEngine(func(e *control.Engine) { e.HostRAMShortfall = shortfall })
 		return shortfall == nil
 	}
@@ -33,18 +34,20 @@ func (c *cycle) maySleep(level int) bool {
 
 // hostRAMShortfall looks ahead, because the kernel's answer to too little memory would be to
 // kill the whole container.
-func (c *cycle) hostRAMShortfall(now reading) *control.Shortfall {
-	needed := now.tree.ResidentBytes + vllm.HostRAMForLevel1(now.log.WeightBytes)
-	if c.hasHostCopy || c.MemoryLimit == 0 || needed <= c.MemoryLimit {
-		return nil
+func (c *cycle) hostRAMShortfall(all readings) *control.Shortfall {
+	for _, now := range all {
+		needed := now.tree.ResidentBytes + vllm.HostRAMForLevel1(now.log.WeightBytes)
+		if !c.hasHostCopy && now.memoryLimit > 0 && needed > now.memoryLimit {
+			return &control.Shortfall{Needed: needed, Available: now.memoryLimit}
+		}
 	}
-	return &control.Shortfall{Needed: needed, Available: c.MemoryLimit}
+	return nil
 }
 
 // sleep needs an engine that has been drained.
 func (c *cycle) sleep(level int) error {
 	c.engine.output.forgetSleep()
-	before := c.reread()
+	before := c.engine.withFollowers(c.reread(), group.BeforeSleep)
 	c.level = level
 	began := time.Now()
 	if err := c.within(sleepTimeout, func(ctx context.Context) error { return c.engine.client.Sleep(ctx, level) }); err != nil {
@@ -54,7 +57,7 @@ func (c *cycle) sleep(level int) error {
 	c.hasHostCopy = c.hasHostCopy || level == 1
 
 	after := c.reread()
-	memory := c.measureSleep(before, after)
+	memory := c.measureSleep(before, c.engine.withFollowers(after, group.Whole))
 	entry := control.Entry{Kind: control.Slept, Level: level, Took: c.sleptAt.Sub(began), Memory: &memory}
 	c.record.update(func(r *control.Report) { r.State, r.Engine.Memory = control.Sleeping, memory }, entry)
 	c.share.finish(control.MoveSleep, after)
@@ -62,15 +65,18 @@ func (c *cycle) sleep(level int) error {
 	return nil
 }
 
-func (c *cycle) measureSleep(before, after reading) control.Memory {
-	memory, needs := sleepMemory(before, after)
-	for deadline := time.Now().Add(logTimeout); needs == nil && !after.logIsWhole() && time.Now().Before(deadline); {
+func (c *cycle) measureSleep(before, after readings) control.Memory {
+	parts, needs := make([]control.Memory, len(after)), make([]usage, len(after))
+	for pod := range after {
+		parts[pod], needs[pod] = sleepMemory(before[pod], after[pod])
+	}
+	for deadline := time.Now().Add(logTimeout); needs[0] == nil && !after[0].logIsWhole() && time.Now().Before(deadline); {
 		time.Sleep(logPollInterval)
-		after.log = c.engine.output.read()
-		memory, needs = sleepMemory(before, after)
+		after[0].log = c.engine.output.read()
+		parts[0], needs[0] = sleepMemory(before[0], after[0])
 	}
 	c.wakeNeeds = needs
-	return memory
+	return sumMemory(parts)
 }
 
 // within bounds calls that can hang while the engine reports health.

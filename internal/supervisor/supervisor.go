@@ -4,15 +4,15 @@
 // Request handlers touch only the gate. One goroutine, the life cycle, starts the engine and
 // takes it round from awake to asleep. It publishes what it does to the record, from which the
 // operator's reports are made.
+//
+// Where a replica spans several pods, all that is the leader's work. See follower for the others'.
 package supervisor
 
 import (
 	"context"
 	"crypto/ed25519"
 	"errors"
-	"net"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -20,8 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"catnap.dev/catnap/internal/control"
-	"catnap.dev/catnap/internal/gpu"
-	"catnap.dev/catnap/internal/proc"
+	"catnap.dev/catnap/internal/group"
 	"catnap.dev/catnap/internal/proxy"
 	"catnap.dev/catnap/internal/vllm"
 )
@@ -43,20 +42,19 @@ type Config struct {
 }
 
 type supervisor struct {
-	Config
-	log         logr.Logger
+	*host
 	names       []string
 	door        *proxy.Door
 	gate        *gate
 	record      *record
 	settings    *settings
 	control     *control.Server[control.Report]
-	reaper      *proc.Reaper
-	nvml        *gpu.NVML
 	instruments *instruments
 	// share is nil outside a pool, and unsized says why a member cannot be started.
 	share   *share
 	unsized error
+	// lobby is nil in a replica of one pod.
+	lobby *group.Lobby
 
 	orders chan control.Command
 	// current is nil while no engine serves.
@@ -68,11 +66,20 @@ type supervisor struct {
 
 // Run supervises until ctx ends, then finishes the requests in hand and stops the engine.
 func Run(ctx context.Context, config Config, log logr.Logger) error {
+	if config.Launch.Rank > 0 {
+		return runFollower(ctx, config, log)
+	}
+	// A group cannot do without any of its pods, so a follower's SIGTERM is the leader's too.
+	ctx, terminate := context.WithCancel(ctx)
+	defer terminate()
 	stopping, stop := context.WithCancel(ctx)
 	defer stop()
 	s, err := newSupervisor(stopping, config, log)
 	if err != nil {
 		return err
+	}
+	if s.Launch.Nodes > 1 {
+		s.lobby = group.NewLobby(s.membership(), func() string { return s.settings.get().GroupKey }, terminate)
 	}
 	serving, err := s.listen(ctx, control.ServingPort)
 	if err != nil {
@@ -85,26 +92,26 @@ func Run(ctx context.Context, config Config, log logr.Logger) error {
 	servingServer := s.Limits.NewServer(s)
 	controlServer := s.Limits.NewServer(s.controlHandler())
 
-	group, alive := errgroup.WithContext(context.WithoutCancel(ctx))
+	tasks, alive := errgroup.WithContext(context.WithoutCancel(ctx))
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
-	group.Go(func() error { return proxy.Serve(servingServer, serving) })
-	group.Go(func() error { return proxy.Serve(controlServer, controlling) })
-	group.Go(func() error {
+	tasks.Go(func() error { return proxy.Serve(servingServer, serving) })
+	tasks.Go(func() error { return proxy.Serve(controlServer, controlling) })
+	tasks.Go(func() error {
 		s.settings.follow(working)
 		return nil
 	})
-	group.Go(func() error {
+	tasks.Go(func() error {
 		s.share.watch(working)
 		return nil
 	})
-	group.Go(func() error {
+	tasks.Go(func() error {
 		s.keepEngineRunning(working)
 		<-working.Done()
 		s.control.Farewell(alive)
 		return controlServer.Close()
 	})
-	group.Go(func() error {
+	tasks.Go(func() error {
 		defer stopWork()
 		select {
 		case <-ctx.Done():
@@ -115,12 +122,16 @@ func Run(ctx context.Context, config Config, log logr.Logger) error {
 		}
 		return servingServer.Shutdown(alive)
 	})
-	return group.Wait()
+	return tasks.Wait()
 }
 
 func newSupervisor(stopping context.Context, config Config, log logr.Logger) (*supervisor, error) {
+	host, err := newHost(config, log)
+	if err != nil {
+		return nil, err
+	}
 	s := &supervisor{
-		Config: config, log: log, stopping: stopping,
+		host: host, stopping: stopping,
 		names:  config.Launch.AllNames(),
 		door:   proxy.NewDoor(config.Limits),
 		orders: make(chan control.Command, 8),
@@ -129,18 +140,8 @@ func newSupervisor(stopping context.Context, config Config, log logr.Logger) (*s
 	s.gate = newGate(s.control.LoadChanged)
 	s.record = newRecord(s.control.StateChanged)
 	s.instruments = &instruments{supervisor: s}
-	var err error
-	if s.Launch, err = s.Launch.WithExtension(); err != nil {
-		return nil, err
-	}
 	if s.settings, err = loadSettings(config.SettingsPath, log, s.applySettings); err != nil {
 		return nil, err
-	}
-	if s.reaper, err = proc.NewReaper(); err != nil {
-		return nil, err
-	}
-	if s.nvml, err = gpu.Open(); err != nil {
-		log.Info("NVML is not available, so GPU memory comes from the engine's log", "cause", err.Error())
 	}
 	if s.Pooled {
 		var utilization float64
@@ -148,10 +149,6 @@ func newSupervisor(stopping context.Context, config Config, log logr.Logger) (*s
 		s.share = newShare(s.nvml, utilization, s.control.StateChanged)
 	}
 	return s, nil
-}
-
-func (s *supervisor) listen(ctx context.Context, port int) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(s.BindAddress, strconv.Itoa(port)))
 }
 
 // linger keeps a pod that has been serving open a little longer.

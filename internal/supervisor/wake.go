@@ -1,10 +1,12 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/group"
 	"catnap.dev/catnap/internal/units"
 )
 
@@ -58,7 +60,10 @@ func (c *cycle) awaitWake() (control.Command, error) {
 // checkRoom comes before every wake, because vLLM does not look, and a wake that runs out of
 // memory keeps what it took. It returns the shortfall that is now on record.
 func (c *cycle) checkRoom(recorded *control.Shortfall) *control.Shortfall {
-	now := gpuShortfall(c.wakeNeeds, c.nvml.Totals())
+	var now *control.Shortfall
+	for pod, totals := range c.engine.withFollowers(reading{devices: c.nvml.Totals()}, group.Totals) {
+		now = cmp.Or(now, gpuShortfall(c.wakeNeeds[pod], totals.devices))
+	}
 	if now == recorded || now != nil && recorded != nil && max(now.Available-recorded.Available, recorded.Available-now.Available) < shortfallStep {
 		return recorded
 	}

@@ -5,6 +5,7 @@ package vllm
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -25,6 +26,9 @@ type Launch struct {
 	SleepMode bool
 	Names     []string
 	Adapters  []Adapter
+	// Nodes above 1 spreads the engine over that many pods. This one has Rank, and Leader is the host of rank 0.
+	Nodes, Rank int
+	Leader      string
 
 	// extensionDir holds the worker extension, if the engine is to load it.
 	extensionDir string
@@ -33,7 +37,16 @@ type Launch struct {
 // Argv returns the command line. Catnap's flags come last, where they override any that a
 // config file or an abbreviation slipped in.
 func (l Launch) Argv() []string {
-	argv := append(slices.Clone(l.Command), "--uds", l.Socket)
+	argv := slices.Clone(l.Command)
+	if l.Rank == 0 {
+		argv = append(argv, "--uds", l.Socket)
+	} else {
+		// Every pod gets the user's flags, and vLLM refuses a count of API servers beside --headless.
+		argv = append(argv, "--headless", "--api-server-count", "0")
+	}
+	if l.Nodes > 1 {
+		argv = append(argv, "--nnodes", strconv.Itoa(l.Nodes), "--node-rank", strconv.Itoa(l.Rank), "--master-addr", l.Leader)
+	}
 	if l.SleepMode {
 		argv = append(argv, "--enable-sleep-mode")
 	}

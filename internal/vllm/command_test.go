@@ -18,6 +18,16 @@ func TestArgv(t *testing.T) {
 	g.Expect(launch.AllNames()).To(Equal([]string{"a", "b", "sql"}))
 }
 
+func TestArgvAcrossNodes(t *testing.T) {
+	g := NewWithT(t)
+	launch := Launch{Command: []string{"vllm", "serve", "m"}, Socket: "/s", Names: []string{"a"}, Nodes: 2, Leader: "first"}
+	g.Expect(launch.Argv()).To(Equal(strings.Fields("vllm serve m --uds /s --nnodes 2 --node-rank 0 --master-addr first --served-model-name a")))
+
+	launch.Rank = 1
+	g.Expect(launch.Argv()).To(Equal(strings.Fields(
+		"vllm serve m --headless --api-server-count 0 --nnodes 2 --node-rank 1 --master-addr first --served-model-name a")))
+}
+
 func TestEnviron(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(Launch{SleepMode: true}.Environ([]string{"VLLM_SERVER_DEV_MODE=0", "A=b"})).To(Equal([]string{"A=b", "VLLM_SERVER_DEV_MODE=1"}))

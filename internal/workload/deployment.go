@@ -13,20 +13,12 @@ import (
 
 // Deployment is one replica, with one pod or, if parked, none.
 func Deployment(model *v1alpha1.ModelDeployment, index int, template corev1.PodTemplateSpec, parked bool) *appsv1.Deployment {
-	replica := map[string]string{v1alpha1.LabelReplica: strconv.Itoa(index)}
-	meta := objectMeta(model, "-"+strconv.Itoa(index))
-	meta.Labels = merged(meta.Labels, replica)
-	template = *template.DeepCopy()
-	template.Labels = merged(template.Labels, replica)
-	pods := int32(1)
-	if parked {
-		pods = 0
-	}
+	meta, template, pods := replicaParts(model, index, template, parked)
 	return &appsv1.Deployment{
 		ObjectMeta: meta,
 		Spec: appsv1.DeploymentSpec{
 			Replicas: &pods,
-			Selector: &metav1.LabelSelector{MatchLabels: merged(Selector(model), replica)},
+			Selector: &metav1.LabelSelector{MatchLabels: merged(Selector(model), map[string]string{v1alpha1.LabelReplica: strconv.Itoa(index)})},
 			Template: template,
 			// The new pod may need the very GPU that the old one holds.
 			Strategy:                appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
@@ -35,6 +27,3 @@ func Deployment(model *v1alpha1.ModelDeployment, index int, template corev1.PodT
 		},
 	}
 }
-
-// IsParked reports whether a Deployment is at zero pods.
-func IsParked(deployment *appsv1.Deployment) bool { return *deployment.Spec.Replicas == 0 }

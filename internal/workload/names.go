@@ -28,7 +28,7 @@ func BaseName(model *v1alpha1.ModelDeployment) string {
 	return strings.TrimRight(stem, "-") + suffix
 }
 
-// ReplicaIndex returns the replica that a Deployment or a pod belongs to.
+// ReplicaIndex returns the replica that a Deployment, a LeaderWorkerSet or a pod belongs to.
 func ReplicaIndex(object metav1.Object) (int, bool) {
 	index, err := strconv.Atoi(object.GetLabels()[v1alpha1.LabelReplica])
 	return index, err == nil && index >= 0
@@ -37,6 +37,11 @@ func ReplicaIndex(object metav1.Object) (int, bool) {
 // Selector selects a model's pods.
 func Selector(model *v1alpha1.ModelDeployment) map[string]string {
 	return map[string]string{v1alpha1.LabelModel: BaseName(model)}
+}
+
+// ServingSelector leaves out followers, and so selects one pod for each replica.
+func ServingSelector(model *v1alpha1.ModelDeployment) map[string]string {
+	return merged(Selector(model), map[string]string{v1alpha1.LabelRole: v1alpha1.RoleModel})
 }
 
 func labels(model *v1alpha1.ModelDeployment) map[string]string {

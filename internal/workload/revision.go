@@ -21,6 +21,9 @@ func Revision(spec *v1alpha1.ModelDeploymentSpec) string {
 	if spec.Pool != nil {
 		inputs["pool"] = spec.Pool.Name
 	}
+	if spec.Nodes > 1 {
+		inputs["nodes"] = spec.Nodes
+	}
 	// The round trip sorts keys, and lets nulls be dropped: client libraries differ in both.
 	var plain any
 	utilruntime.Must(json.Unmarshal(mustMarshal(inputs), &plain))

@@ -37,6 +37,15 @@ func Settings(spec *v1alpha1.ModelDeploymentSpec, apiKey *apikey.Digest, operato
 	return settings
 }
 
+// GroupKey returns the stored key, or "" if there is none.
+func GroupKey(stored *corev1.Secret) string {
+	var previous control.Settings
+	if stored != nil {
+		_ = json.Unmarshal(stored.Data[settingsKey], &previous) // What cannot be read holds no key.
+	}
+	return previous.GroupKey
+}
+
 // Stamp gives settings their serial: the stored one if nothing has changed, and otherwise a
 // higher one. Starting from the clock keeps it rising even after the Secret has been deleted.
 func Stamp(settings control.Settings, stored *corev1.Secret, now time.Time) control.Settings {
@@ -50,7 +59,7 @@ func Stamp(settings control.Settings, stored *corev1.Secret, now time.Time) cont
 	return settings
 }
 
-// SettingsSecret is a Secret because it holds the API key's digest.
+// SettingsSecret is a Secret because it holds the API key's digest, and the group key.
 func SettingsSecret(model *v1alpha1.ModelDeployment, settings control.Settings) *corev1.Secret {
 	return &corev1.Secret{
 		ObjectMeta: objectMeta(model, settingsSuffix),

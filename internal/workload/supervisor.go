@@ -53,6 +53,9 @@ func supervisorFlags(spec *v1alpha1.ModelDeploymentSpec) []string {
 	if spec.Sleep.Mode == v1alpha1.SleepDisabled {
 		flags = append(flags, "--sleep-mode=false")
 	}
+	if spec.Nodes > 1 {
+		flags = append(flags, groupFlags(spec.Nodes)...)
+	}
 	if spec.Pool != nil {
 		flags = append(flags, "--pooled")
 	}

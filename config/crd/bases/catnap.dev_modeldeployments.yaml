@@ -25,7 +25,7 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
-    - jsonPath: .status.replicas
+    - jsonPath: .status.pods
       name: Pods
       type: integer
     - jsonPath: .status.awakeReplicas
@@ -168,7 +168,7 @@ spec:
                   Use it or an HPA, not both.
                 properties:
                   maxReplicas:
-                    description: maxReplicas is the most pods that the model gets.
+                    description: maxReplicas is the most replicas that the model gets.
                     format: int32
                     maximum: 128
                     minimum: 1
@@ -4700,8 +4700,13 @@ spec:
                 - ScaledToZero
                 - Failed
                 type: string
+              pods:
+                description: pods is the number of pods in those replicas. It differs
+                  only where spec.nodes is above 1.
+                format: int32
+                type: integer
               replicaStatuses:
-                description: replicaStatuses has an entry for each pod.
+                description: replicaStatuses has an entry for each pod, less followers.
                 items:
                   description: ReplicaStatus is the state of one pod.
                   properties:
@@ -4757,7 +4762,8 @@ spec:
                   made from.
                 type: string
               selector:
-                description: selector selects the model's pods.
+                description: 'selector selects the model''s pods, less followers:
+                  one for each replica.'
                 type: string
               servedNames:
                 description: servedNames are the names, adapters included, that reach

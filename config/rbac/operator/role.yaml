@@ -98,6 +98,17 @@ rules:
   - create
   - patch
 - apiGroups:
+  - leaderworkerset.x-k8s.io
+  resources:
+  - leaderworkersets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
   - resource.k8s.io
   resources:
   - resourceclaims

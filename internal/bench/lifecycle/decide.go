@@ -33,7 +33,7 @@ type Observation struct {
 	LastContact time.Time
 	// Copies are the benchmark's own.
 	Copies []v1alpha1.ModelDeployment
-	// Pods are those of the model and of the copies.
+	// Pods are those of the model and of the copies, less followers.
 	Pods []corev1.Pod
 	// Others are the model's other benchmarks, and OtherRunners the live runners that any of them,
 	// deleted ones too, has left.

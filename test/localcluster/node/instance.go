@@ -50,6 +50,9 @@ func newInstance(c *container, gpus []string) (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := n.resolvePeers(p.manifest, variables); err != nil {
+		return nil, err
+	}
 	mounts, err := p.volumes.mountsOf(c.spec, variables)
 	if err != nil {
 		return nil, err

@@ -2,10 +2,11 @@
 // ignores images, and runs each container's command as a process of the host.
 //
 // It is faithful in what an operator can observe: environment, volumes, probes,
-// restarts, status and graceful deletion. Two things replace namespaces. Each
+// restarts, status and graceful deletion. Three things replace namespaces. Each
 // pod has a loopback address of its own, given in CATNAP_BIND_ADDRESS. And where
 // a command, an argument or a variable names a mount path, the volume's folder
-// on the host takes its place.
+// on the host takes its place. So does a pod's address, where a variable holds
+// its name under a headless Service.
 package node
 
 import (

@@ -28,6 +28,8 @@ type core struct {
 	log     logger
 	devices []gpu.Device
 	metrics *metrics
+	// peers are a leader's followers, or a follower's leader.
+	peers []*peer
 
 	process *os.Process
 	reaped  chan struct{}

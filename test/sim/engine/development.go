@@ -77,7 +77,7 @@ func (s *server) serveRPC(w http.ResponseWriter, r *request) error {
 	if err := s.reloadWeights(); err != nil {
 		return err
 	}
-	return reply(w, object{"results": make([]any, s.opts.tensorParallel)})
+	return reply(w, object{"results": make([]any, s.opts.workers()*s.opts.nodes)})
 }
 
 func (s *server) serveResetPrefixCache(w http.ResponseWriter, _ *request) error {

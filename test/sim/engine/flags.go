@@ -25,20 +25,29 @@ var shortFlags = map[string]string{
 
 // options is the part of the command line that the simulation honours.
 type options struct {
-	model          string
-	servedNames    []string
-	adapters       []adapter
-	apiKeys        []string
-	uds, host      string
-	port           int
-	tensorParallel int
-	maxModelLen    int
-	utilization    float64 // 0 when not given
-	sleepMode      bool
-	lora           bool
-	pooling        bool
-	noStats        bool
+	model            string
+	servedNames      []string
+	adapters         []adapter
+	apiKeys          []string
+	uds, host        string
+	port             int
+	tensorParallel   int
+	pipelineParallel int
+	nodes, nodeRank  int
+	masterAddr       string
+	masterPort       int
+	headless         bool
+	apiServers       int
+	maxModelLen      int
+	utilization      float64 // 0 when not given
+	sleepMode        bool
+	lora             bool
+	pooling          bool
+	noStats          bool
 }
+
+// workers is the number on this node.
+func (o options) workers() int { return o.tensorParallel * o.pipelineParallel / o.nodes }
 
 type adapter struct {
 	Name string `json:"name"`
@@ -52,6 +61,7 @@ func parseOptions(args []string) (options, error) {
 	}
 	o := options{
 		model: "Qwen/Qwen3-0.6B", host: "127.0.0.1", port: 8000, tensorParallel: 1, maxModelLen: 32768,
+		pipelineParallel: 1, nodes: 1, masterAddr: "127.0.0.1", masterPort: 29501,
 		apiKeys: strings.Fields(os.Getenv("VLLM_API_KEY")),
 	}
 	args = args[1:]
@@ -133,6 +143,20 @@ func (o *options) set(name string, values []string) (err error) {
 		o.port, err = one(values, "int", strconv.Atoi)
 	case "tensor-parallel-size":
 		o.tensorParallel, err = one(values, "int", strconv.Atoi)
+	case "pipeline-parallel-size":
+		o.pipelineParallel, err = one(values, "int", strconv.Atoi)
+	case "nnodes":
+		o.nodes, err = one(values, "int", strconv.Atoi)
+	case "node-rank":
+		o.nodeRank, err = one(values, "int", strconv.Atoi)
+	case "master-port":
+		o.masterPort, err = one(values, "int", strconv.Atoi)
+	case "api-server-count":
+		o.apiServers, err = one(values, "int", strconv.Atoi)
+	case "master-addr":
+		o.masterAddr, err = one(values, "str", asIs)
+	case "headless":
+		o.headless = true
 	case "max-model-len":
 		var length int
 		length, err = one(values, "human_readable_int_or_auto", parseLength)

@@ -62,6 +62,9 @@ func (j *job) step() (state, error) {
 	if err == nil {
 		s, err = c.await(j.ctx, func(s state) bool { return !s.busy && !s.paused })
 	}
+	if err == nil {
+		err = c.callFollowers(j.ctx, call{Method: methodStep})
+	}
 	if err == nil && s.unmapped != 0 && c.opts.sleepMode {
 		c.crash()
 	}

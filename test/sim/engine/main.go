@@ -63,6 +63,9 @@ func Main(argv []string) int {
 
 // serve returns nil once the engine has served, even if it then died, as vLLM exits with status 0.
 func serve(terminated context.Context, opts options, h *harness) error {
+	if opts.headless {
+		return serveHeadless(terminated, opts, h)
+	}
 	listen, err := bind(terminated, opts)
 	if err != nil {
 		return err
@@ -119,6 +122,14 @@ func checkSettings(opts options) error {
 		return raisef("ValueError", "gpu_memory_utilization should be greater than 0 and at most 1, got %v", opts.utilization)
 	case opts.tensorParallel < 1:
 		return raisef("ValueError", "tensor_parallel_size should be at least 1, got %d", opts.tensorParallel)
+	case opts.nodes < 1 || opts.tensorParallel*opts.pipelineParallel%opts.nodes != 0:
+		return raisef("ValueError", "Invalid data-parallel launch options: `--nnodes %d` must evenly divide the total world size (%d).", opts.nodes, opts.tensorParallel*opts.pipelineParallel)
+	case opts.nodeRank < 0 || opts.nodeRank >= opts.nodes:
+		return raisef("ValueError", "Invalid data-parallel launch options: `--node-rank` must be between 0 and %d", opts.nodes-1)
+	case opts.headless && opts.apiServers > 0:
+		return raisef("ValueError", "--api-server-count=%d cannot be used with --headless", opts.apiServers)
+	case opts.headless != (opts.nodeRank > 0):
+		return raisef("AssertionError", "the simulated engine serves on rank 0, and is --headless on all others")
 	case len(opts.adapters) > 0 && !opts.lora:
 		return raisef("ValueError", "Cannot load adapter %s: LoRA is not enabled", opts.adapters[0].Name)
 	}

@@ -65,7 +65,7 @@ func (c *core) remap(unmapped parts) error {
 
 // readGPUs reads each worker's whole GPU. Without GPUs, it is as if each worker had one to itself.
 func (c *core) readGPUs() ([]gpu.Memory, error) {
-	readings := make([]gpu.Memory, c.opts.tensorParallel)
+	readings := make([]gpu.Memory, c.opts.workers())
 	for rank := range readings {
 		if len(c.devices) == 0 {
 			readings[rank].Used = c.footprint(0, c.snapshot().unmapped)
@@ -84,7 +84,7 @@ func (c *core) logMemoryf(rank int, format string, args ...any) {
 		return
 	}
 	worker := c.log
-	if c.opts.tensorParallel > 1 {
+	if c.opts.workers() > 1 {
 		worker.process = fmt.Sprintf("Worker_TP%d", rank)
 	}
 	worker.infof(format, args...)
@@ -94,6 +94,9 @@ func (c *core) logMemoryf(rank int, format string, args ...any) {
 func (c *core) load() error {
 	began := time.Now()
 	if err := c.hold(c.life, PointStart, Event{}); err != nil {
+		return err
+	}
+	if err := c.meetPeers(); err != nil {
 		return err
 	}
 	before, err := c.claimGPUs()
@@ -106,7 +109,10 @@ func (c *core) load() error {
 	if text := c.behaviour().StartError; text != "" {
 		return parseException(text)
 	}
-	for rank := range c.opts.tensorParallel {
+	if text := c.behaviour().FollowerStartError; text != "" && c.opts.nodeRank > 0 {
+		return parseException(text)
+	}
+	for rank := range c.opts.workers() {
 		c.logMemoryf(rank, "Model loading took %s GiB memory and %.6f seconds", gib(c.weightsSize()), time.Since(began).Seconds())
 	}
 	for rank, device := range c.devices {
@@ -119,7 +125,10 @@ func (c *core) load() error {
 				gib(before[rank].Free()), gib(after.Free()))
 		}
 	}
-	return c.remap(0)
+	if err := c.remap(0); err != nil {
+		return err
+	}
+	return c.callFollowers(c.life, call{Method: methodStep})
 }
 
 // claimGPUs picks a GPU for each worker, checks that it has room, and returns its reading.
@@ -128,11 +137,11 @@ func (c *core) claimGPUs() ([]gpu.Memory, error) {
 	if err != nil || len(visible) == 0 {
 		return nil, err
 	}
-	if len(visible) < c.opts.tensorParallel {
+	if len(visible) < c.opts.workers() {
 		return nil, raisef("ValueError", "World size (%d) is larger than the number of available GPUs (%d) in this node.",
-			c.opts.tensorParallel, len(visible))
+			c.opts.workers(), len(visible))
 	}
-	c.devices = visible[:c.opts.tensorParallel]
+	c.devices = visible[:c.opts.workers()]
 	readings, err := c.readGPUs()
 	for rank, m := range readings {
 		wanted := max(c.footprint(m.Total, 0), int64(float64(m.Total)*c.opts.utilization))

@@ -16,6 +16,8 @@ const (
 	modeKeep  = "keep"
 )
 
+var errMemoryGrew = raisef("AssertionError", "Memory usage increased after sleeping.")
+
 func (c *core) sleep(level int, mode string) error {
 	event := Event{Level: level}
 	c.update(func(s *state) {
@@ -82,14 +84,11 @@ func (c *core) fallAsleep(event Event) error {
 	if fault == FaultHang {
 		return c.suffer(fault)
 	}
-	for rank := range after {
-		freed := before[rank].Used - after[rank].Used
-		if freed < 0 || fault == FaultError {
-			return raisef("AssertionError", "Memory usage increased after sleeping.")
-		}
-		// This lookalike is there to trip a careless parser.
-		c.logMemoryf(rank, "CuMemAllocator: sleep freed %s GiB memory in total.", gib(freed))
-		c.logMemoryf(rank, "Sleep mode freed %s GiB memory, %s GiB memory is still in use.", gib(freed), gib(after[rank].Used))
+	if fault == FaultError {
+		return errMemoryGrew
+	}
+	if err := errors.Join(c.logSleep(before, after), c.callFollowers(c.life, call{Method: methodSleep})); err != nil {
+		return err
 	}
 	c.log.infof("It took %.6f seconds to fall asleep.", time.Since(began).Seconds())
 	c.update(func(s *state) {
@@ -102,6 +101,19 @@ func (c *core) fallAsleep(event Event) error {
 			c.crash()
 		}
 	})
+	return nil
+}
+
+func (c *core) logSleep(before, after []gpu.Memory) error {
+	for rank := range after {
+		freed := before[rank].Used - after[rank].Used
+		if freed < 0 {
+			return errMemoryGrew
+		}
+		// This lookalike is there to trip a careless parser.
+		c.logMemoryf(rank, "CuMemAllocator: sleep freed %s GiB memory in total.", gib(freed))
+		c.logMemoryf(rank, "Sleep mode freed %s GiB memory, %s GiB memory is still in use.", gib(freed), gib(after[rank].Used))
+	}
 	return nil
 }
 
@@ -179,6 +191,9 @@ func (c *core) restore(woken parts, event Event) error {
 			return err
 		}
 		if err := c.remap(c.snapshot().unmapped &^ step.part); err != nil {
+			return err
+		}
+		if err := c.callFollowers(c.life, call{Method: methodWake, Parts: step.part}); err != nil {
 			return err
 		}
 		if err := c.suffer(c.behaviour().WakeFault); err != nil {

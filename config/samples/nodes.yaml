@@ -1,0 +1,48 @@
+# One replica on two nodes of eight GPUs, and a benchmark of it with and without InfiniBand.
+# It needs LeaderWorkerSet, a device plugin that offers rdma/ib, and two volume claims: "models",
+# which both nodes can mount, and "datasets", with ShareGPT's JSON file.
+apiVersion: catnap.dev/v1alpha1
+kind: ModelDeployment
+metadata:
+  name: deepseek
+spec:
+  model: deepseek-ai/DeepSeek-V2.5
+  servedNames: [deepseek]
+  # The benchmark runs copies, which need these very GPUs. Set it to 1 afterwards, to serve.
+  replicas: 0
+  nodes: 2
+  gpus: 8
+  args:
+  - --tensor-parallel-size=8
+  - --pipeline-parallel-size=2
+  - --max-model-len=8192
+  # One node may wait long for the other's download.
+  - --distributed-timeout-seconds=7200
+  sleep: {after: 30m}
+  wake: {timeout: 30m}
+  template:
+    spec:
+      containers:
+      - name: vllm
+        env: [{name: HF_HOME, value: /models}]
+        resources: {limits: {rdma/ib: 8}}
+        securityContext: {capabilities: {add: [IPC_LOCK]}}
+        volumeMounts: [{name: models, mountPath: /models}]
+      volumes: [{name: models, persistentVolumeClaim: {claimName: models}}]
+---
+apiVersion: catnap.dev/v1alpha1
+kind: ModelBenchmark
+metadata:
+  name: deepseek-infiniband
+spec:
+  modelRef: {name: deepseek}
+  serving:
+    requests: 200
+    rates: [1, 4, 16, inf]
+    dataset: {shareGPT: {volume: {persistentVolumeClaim: {claimName: datasets}, path: sharegpt.json}}}
+  # NCCL_NET makes a run fail, in place of falling back to the other network unnoticed.
+  variants:
+  - name: ib_tp8_pp2
+    patch: {env: [{name: NCCL_NET, value: IB}]}
+  - name: no_ib_tp8_pp2
+    patch: {env: [{name: NCCL_NET, value: Socket}, {name: NCCL_IB_DISABLE, value: "1"}]}

@@ -1,0 +1,118 @@
+package modeldeployment
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/policy"
+	"catnap.dev/catnap/internal/workload"
+)
+
+// observeWorkloads finds each replica's object. While spec.nodes goes to or from 1, a replica has
+// one of each kind, and the one that the spec asks for counts.
+func (r *Reconciler) observeWorkloads(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, ours []client.ListOption) error {
+	var deployments appsv1.DeploymentList
+	if err := r.Client.List(ctx, &deployments, ours...); err != nil {
+		return err
+	}
+	all, err := r.observeGroups(ctx, model, seen)
+	for i := range deployments.Items {
+		all = append(all, workload.OfDeployment(&deployments.Items[i]))
+	}
+	for _, replica := range all {
+		index, ok := workload.ReplicaIndex(replica)
+		if !ok || !metav1.IsControlledBy(replica, model) || !replica.GetDeletionTimestamp().IsZero() {
+			continue
+		}
+		if other := seen.Workloads[index]; other != nil {
+			if other.IsGroup() == (model.Spec.Nodes > 1) {
+				replica, other = other, replica
+			}
+			seen.superseded = append(seen.superseded, other)
+		}
+		seen.Workloads[index] = replica
+	}
+	return err
+}
+
+func (r *Reconciler) applyWorkloads(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, plan policy.Plan, mayCreate bool) error {
+	var errs []error
+	for _, index := range slices.Sorted(maps.Keys(plan.Replicas)) {
+		replica, live := plan.Replicas[index], seen.Workloads[index]
+		switch {
+		case live == nil && mayCreate, live != nil && replica.Update:
+			errs = append(errs, r.applyWorkload(ctx, model, seen, index, replica))
+		case live != nil && (live.IsParked() != replica.Parked || live.Scale > 1):
+			errs = append(errs, r.scale(ctx, model, live, replica.Parked))
+		}
+	}
+	for index, live := range seen.Workloads {
+		if _, kept := plan.Replicas[index]; !kept {
+			errs = append(errs, r.removeWorkload(ctx, model, live))
+		}
+	}
+	for _, live := range seen.superseded {
+		errs = append(errs, r.removeWorkload(ctx, model, live))
+	}
+	return errors.Join(errs...)
+}
+
+// applyWorkload writes a replica as the spec would have it. An object of the other kind is
+// superseded by the next reconcile, and so goes on serving if this one is refused.
+func (r *Reconciler) applyWorkload(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, index int, replica policy.ReplicaPlan) (err error) {
+	template := r.templateFor(model, seen)
+	if model.Spec.Nodes > 1 {
+		return r.applyGroup(ctx, model, workload.Group(model, index, template, replica.Parked), replica.Update)
+	}
+	if len(seen.Claims) > 0 {
+		r.placing.Lock()
+		defer r.placing.Unlock()
+		if template, err = r.place(ctx, model, seen, seen.Workloads[index], template); err != nil {
+			return err
+		}
+	}
+	desired := workload.Deployment(model, index, template, replica.Parked)
+	return ensure(ctx, r, model, desired, func(live *appsv1.Deployment) {
+		live.Spec.Replicas = desired.Spec.Replicas
+		if replica.Update {
+			live.Spec.Template = desired.Spec.Template
+		}
+	})
+}
+
+// templateFor copies a sibling where it can, so that replicas match across operator upgrades.
+func (r *Reconciler) templateFor(model *v1alpha1.ModelDeployment, seen *observation) corev1.PodTemplateSpec {
+	for _, index := range slices.Sorted(maps.Keys(seen.Workloads)) {
+		if sibling := seen.Workloads[index]; seen.IsCurrent(sibling) {
+			return *sibling.Template
+		}
+	}
+	return r.Renderer.PodTemplate(model)
+}
+
+func (r *Reconciler) scale(ctx context.Context, model *v1alpha1.ModelDeployment, replica *workload.Replica, parked bool) error {
+	count := new(int32(1))
+	if parked {
+		*count = 0
+	}
+	if group, is := replica.Object.(*lws.LeaderWorkerSet); is {
+		return amend(ctx, r.Client, model, group.DeepCopy(), func(live *lws.LeaderWorkerSet) { live.Spec.Replicas = count })
+	}
+	return amend(ctx, r.Client, model, replica.Object.(*appsv1.Deployment).DeepCopy(), func(live *appsv1.Deployment) { live.Spec.Replicas = count })
+}
+
+func (r *Reconciler) removeWorkload(ctx context.Context, model *v1alpha1.ModelDeployment, replica *workload.Replica) error {
+	if group, is := replica.Object.(*lws.LeaderWorkerSet); is {
+		return remove(ctx, r.Client, model, group)
+	}
+	return remove(ctx, r.Client, model, replica.Object.(*appsv1.Deployment))
+}

@@ -1,0 +1,56 @@
+package group
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/coder/websocket"
+)
+
+const dialTimeout = 5 * time.Second
+
+// The leader is dialled directly, whatever proxy the environment names.
+var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+
+// Leader is a follower's end of the connection for one run of the engine.
+type Leader struct {
+	conn   *conn[News, Order]
+	orders chan Order
+}
+
+// Join enters the lobby behind the leader's control port.
+func Join(ctx context.Context, address string, membership Membership, key string) (*Leader, error) {
+	token, err := membership.token(key, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	socket, _, err := websocket.Dial(ctx, "ws://"+address+Path, &websocket.DialOptions{ //nolint:bodyclose // Dial closes it.
+		HTTPClient: direct, HTTPHeader: http.Header{"Authorization": {"Bearer " + token}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	l := &Leader{conn: newConn[News, Order](socket), orders: make(chan Order, 16)}
+	go l.conn.receive(func(order Order) {
+		select {
+		case l.orders <- order:
+		default: // The leader has given up on readings that are so far behind.
+		}
+	})
+	return l, nil
+}
+
+// Orders returns the leader's.
+func (l *Leader) Orders() <-chan Order { return l.orders }
+
+// Gone is closed once the leader has dismissed the follower, or is lost.
+func (l *Leader) Gone() <-chan struct{} { return l.conn.ctx.Done() }
+
+// Tell sends news.
+func (l *Leader) Tell(news News) { l.conn.send(news) }
+
+// Close ends the connection.
+func (l *Leader) Close() { l.conn.end() }

@@ -1,0 +1,45 @@
+package supervisor
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/instrument"
+	"catnap.dev/catnap/internal/vllm"
+)
+
+func TestSumMemory(t *testing.T) {
+	own := measured(control.SourceNVMLProcess, 100, 70, 20)
+	for name, tt := range map[string]struct{ theirs, want control.Memory }{
+		"alike":          {own, measured(control.SourceNVMLProcess, 200, 140, 40)},
+		"a worse source": {measured(control.SourceEngineLog, 0, 60, 10), measured(control.SourceEngineLog, 0, 130, 30)},
+		"unknown":        {control.Memory{}, control.Memory{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := NewWithT(t)
+			g.Expect(sumMemory([]control.Memory{own, tt.theirs})).To(Equal(tt.want))
+			g.Expect(sumMemory([]control.Memory{tt.theirs, own})).To(Equal(tt.want))
+		})
+	}
+}
+
+func TestAPartIsNotTakenForTheWhole(t *testing.T) {
+	g, pod := NewWithT(t), seeing(device("a", 75, byPID{ourPID: 70, otherPID: 5}))
+	g.Expect(raisePeaks(instrument.Peaks{}, readings{pod, pod})).To(Equal(instrument.Peaks{GlobalVRAM: ifKnown(150), ProcessVRAM: ifKnown(140)}))
+	g.Expect(raisePeaks(instrument.Peaks{}, readings{pod, {}})).To(BeZero())
+
+	gpus, others := readings{pod, pod}.gpuUse()
+	g.Expect([]any{gpus, others}).To(Equal([]any{2, ifKnown(10)}))
+	gpus, others = readings{pod, {}}.gpuUse()
+	g.Expect([]any{gpus, others}).To(HaveEach(BeZero()))
+}
+
+func TestAFollowersMemoryLimitRulesOutLevel1(t *testing.T) {
+	roomy := reading{log: vllm.Log{WeightBytes: 1 << 30}, memoryLimit: 1 << 40}
+	tight := reading{log: roomy.log, memoryLimit: 1 << 30}
+	g := NewWithT(t)
+	g.Expect(new(cycle).hostRAMShortfall(readings{roomy, roomy})).To(BeNil())
+	g.Expect(new(cycle).hostRAMShortfall(readings{roomy, tight})).To(HaveField("Available", tight.memoryLimit))
+}

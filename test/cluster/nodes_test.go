@@ -1,0 +1,190 @@
+package cluster_test
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/go-logr/logr/funcr"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/group"
+	"catnap.dev/catnap/internal/workload"
+	"catnap.dev/catnap/test/localcluster/lws"
+	"catnap.dev/catnap/test/sim/engine"
+	"catnap.dev/catnap/test/sim/gpu"
+)
+
+const (
+	twoNodes     = "nodes: 2, args: [--pipeline-parallel-size=2]"
+	leaderName   = "m-group0-0"
+	followerName = "m-group0-0-1"
+)
+
+// installLeaderWorkerSet is for the rest of the suite, since its webhooks stay registered.
+func installLeaderWorkerSet() {
+	GinkgoHelper()
+	config := must(clientcmd.BuildConfigFromFlags("", access.Kubeconfig))
+	config.QPS = -1
+	log := must(os.Create(filepath.Join(access.Dir, "lws.log")))
+	Expect(lws.Install(context.WithoutCancel(ctx), config, funcr.New(func(_, line string) { _, _ = log.WriteString(line + "\n") }, funcr.Options{}))).To(Succeed())
+}
+
+// group waits until the model has one ready group, and returns it.
+func (m *model) group() (leader, follower *corev1.Pod) {
+	GinkgoHelper()
+	var pods []corev1.Pod
+	Eventually(func() []corev1.Pod {
+		pods = slices.DeleteFunc(m.pods(), func(pod corev1.Pod) bool { return !workload.IsReady(&pod) })
+		return pods
+	}).Should(HaveExactElements(HaveField("Name", leaderName), HaveField("Name", followerName)))
+	return &pods[0], &pods[1]
+}
+
+func (m *model) podUIDs() (uids []types.UID) {
+	for _, pod := range m.pods() {
+		uids = append(uids, pod.UID)
+	}
+	return uids
+}
+
+func (m *model) killEngineIn(pod string) {
+	GinkgoHelper()
+	starts := slices.DeleteFunc(m.did(engine.KindStart)(), func(e engine.Event) bool { return e.Pod != pod })
+	Expect(syscall.Kill(starts[len(starts)-1].PID, syscall.SIGKILL)).To(Succeed())
+}
+
+func withPods(pods int) OmegaMatcher { return HaveField("Pods", BeEquivalentTo(pods)) }
+
+var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
+	It("says that LeaderWorkerSet is missing, and starts once that is installed", func() {
+		m, single := draft("m", "{"+twoNodes+"}").apply(), deploy("single", "")
+		single.patch("{" + twoNodes + "}")
+		for _, stalled := range []*model{m, single} {
+			Eventually(stalled.status).Should(warnOf(v1alpha1.ConditionStalled, v1alpha1.ReasonLeaderWorkerSetMissing, "Install it"))
+		}
+		Expect(single.ask(call{})).To(beAnsweredBy("single"))
+
+		installLeaderWorkerSet()
+		for _, started := range []*model{m, single} {
+			Eventually(started.status).Should(SatisfyAll(withPods(2), HaveField("ReplicaStatuses", ConsistOf(HaveField("Pod", HaveSuffix("group0-0"))))))
+			Expect(started.ready().ask(call{})).To(beAnsweredBy(started.name))
+		}
+
+		By("going back to one pod, and refusing a template that no pod could have")
+		single.patch("{nodes: 1, args: null}")
+		Eventually(single.pods).Should(ConsistOf(HaveField("Name", HavePrefix("single-0-"))))
+		Expect(single.settled(1).status()).To(withPods(1))
+		m.patch("template: {spec: {containers: [{name: vllm, volumeMounts: [{name: absent, mountPath: /absent}]}]}}")
+		Eventually(m.status).Should(warnOf(v1alpha1.ConditionStalled, v1alpha1.ReasonObjectRefused, "absent"))
+		Expect(m.ask(call{})).To(beAnsweredBy("m"))
+	})
+
+	It("serves through its leader alone, and sleeps and wakes as one", func() {
+		m := draft("m", "{"+twoNodes+"}")
+		devices := m.withGPUs(2, 8*gpu.GiB)
+		m.withEnv("NVIDIA_VISIBLE_DEVICES", "GPU-$(LWS_WORKER_INDEX)").apply().ready()
+		leader, follower := m.group()
+		Expect(m.selected()).To(ConsistOf(leaderName))
+		Expect(m.get(urlOf(follower, control.ServingPort), "/health").Broken).To(MatchError(syscall.ECONNREFUSED))
+		Expect(m.get(urlOf(leader, control.Port), group.Path).Status).To(Equal(http.StatusUnauthorized))
+
+		var scale autoscalingv1.Scale
+		Expect(kube.SubResource("scale").Get(ctx, m.object, &scale)).To(Succeed())
+		Expect(scale.Status.Replicas).To(BeEquivalentTo(1))
+		Expect(kubectl("", "get", "pods", "-oname", "-l", scale.Status.Selector)).To(Equal("pod/" + leaderName + "\n"))
+
+		memory := m.sleepNow().status().Memory
+		Expect([]string{memory.Total.String(), memory.Awake.String(), memory.Freed.String(), string(memory.Source)}).To(Equal([]string{"16Gi", "14404Mi", "10544Mi", "NVMLProcess"}))
+		Expect(must(devices[1].Memory()).Used).To(Equal(1930 * gpu.MiB))
+
+		By("waiting for room on the follower's GPU")
+		Expect(devices[1].SetForeign(4 * gpu.GiB)).To(Succeed())
+		held := m.sendMany(4, call{}, gateways()...)
+		Eventually(m.status).Should(warnOf(v1alpha1.ConditionWakeBlocked, "5272Mi"))
+		Expect(devices[1].SetForeign(0)).To(Succeed())
+		Expect(waitAll(held)).To(HaveEach(beAnsweredBy("m")))
+		Eventually(m.status).Should(withWakes(1))
+
+		By("naming the worse source, where the follower's GPU cannot be read")
+		Expect(devices[1].SetFaults(gpu.NoMemoryInfo)).To(Succeed())
+		memory = m.sleepNow().status().Memory
+		Expect(memory).To(SatisfyAll(HaveField("Source", v1alpha1.SourceEngineLog), HaveField("Total", BeNil())))
+		Expect(memory.Freed.Value() / gpu.MiB).To(BeNumerically("~", 10544, 6))
+	})
+
+	It("restarts every engine when one is lost, and every pod when one of those is", func() {
+		m := draft("m", "{"+twoNodes+"}").behave(func(b *engine.Behaviour) { b.FollowerStartError = "OSError: no InfiniBand device" }).apply()
+		Eventually(m.status).Should(warnOf(v1alpha1.ConditionStalled, "in follower 1", "no InfiniBand device"))
+		m.behave(func(b *engine.Behaviour) { b.FollowerStartError = "" }).ready()
+		_, follower := m.group()
+		first := m.podUIDs()
+
+		for _, pod := range []string{followerName, leaderName} {
+			before := len(m.did(engine.KindReady)())
+			m.killEngineIn(pod)
+			Eventually(m.did(engine.KindReady)).Should(HaveLen(before + 2))
+			Expect(m.ask(call{})).To(beAnsweredBy("m"))
+		}
+		Eventually(m.events).Should(ContainElement(ContainSubstring("in follower 1, the engine was killed by SIGKILL")))
+		Expect(m.podUIDs()).To(Equal(first))
+
+		By("finishing its stream when a follower is evicted")
+		stream := m.openStream("")
+		Expect(kube.Delete(ctx, follower)).To(Succeed())
+		Eventually(m.pods).Should(BeEmpty())
+		Consistently(stream.ended, 2*aWhile).Should(BeFalse())
+		m.holdAt()
+		Expect(stream.wait()).To(beAnsweredBy("m"))
+		Expect(m.ask(call{})).To(beAnsweredBy("m"))
+		m.group()
+		Expect(m.podUIDs()).NotTo(ContainElement(BeElementOf(first)))
+	})
+
+	It("is updated with no request lost, and scales to zero and back", func() {
+		m := deploy("m", "{"+twoNodes+"}")
+		stream := m.openStream("")
+		m.patch("{nodes: 3, args: [--pipeline-parallel-size=3]}")
+		Eventually(m.selected).Should(BeEmpty())
+		held := m.send(call{})
+		m.holdAt()
+		Expect(waitAll([]*reply{stream, held})).To(HaveEach(beAnsweredBy("m")))
+		Eventually(m.status).Should(SatisfyAll(withPods(3), withReplicas(1), HaveField("Memory.Awake.String()", "21606Mi")))
+
+		m.patch("sleep: {after: 1s, scaleToZeroAfter: 2s}")
+		Expect(m.atZero().status()).To(withPods(0))
+		Eventually(m.pods).Should(BeEmpty())
+		Expect(m.ask(call{})).To(beAnsweredBy("m"))
+	})
+
+	It("names the follower that cannot be scheduled", func() {
+		m := draft("m", "{"+twoNodes+`, template: {spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
+			{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {catnap.dev/model: m}}}]}}}}}`).apply()
+		Eventually(m.status).Should(warnOf(v1alpha1.ConditionReconciling, "Unschedulable", "its follower m-group0-0-1"))
+	})
+
+	It("is benchmarked as a whole, in each variant", func() {
+		m := draft("m", "{replicas: 0, "+twoNodes+"}").apply().ready()
+		report := m.benchmark(strings.Repeat("b", 60), `sleep: {iterations: 1}, phases: {iterations: 1, inputTokens: 16, outputTokens: 2}, `+smallServing+`,
+			variants: [{name: pp2}, {name: tp2_pp2, patch: {gpus: 2, args: [-tp=2, -pp=2]}}]`).ended(v1alpha1.BenchmarkComplete, 2*patience)
+		Expect(report.Runs).To(HaveLen(2))
+		for i, run := range report.Runs {
+			gpus := int64(2 * (i + 1))
+			Expect(run.Environment.GPUs).To(BeEquivalentTo(gpus))
+			Expect(run.Sleep.Memory.Freed.Value()).To(Equal(gpus * 5272 * gpu.MiB))
+			Expect(run.Phases.Decode.Memory.MaxProcessVRAM.Value()).To(Equal(gpus * 7202 * gpu.MiB))
+			Expect(run.Serving).To(ConsistOf(HaveField("Completed", BeEquivalentTo(8))))
+		}
+	})
+})
