@@ -43,6 +43,9 @@ func engineHealth(report *control.Report) health {
 	}
 	switch report.State {
 	case control.Awake, control.Draining:
+		if report.State == control.Draining && report.Requests > 0 {
+			return health{phase: v1alpha1.PhaseAwake, message: report.Explain()}
+		}
 		return health{phase: v1alpha1.PhaseAwake}
 	case control.Sleeping, control.Unloaded:
 		if report.State == control.Unloaded || report.AwaitsTurn() || report.Engine != nil && report.Engine.GPUShortfall != nil {

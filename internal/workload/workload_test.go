@@ -89,7 +89,7 @@ func TestDeployment(t *testing.T) {
 	first := Deployment(model(""), 0, template, false)
 	second := Deployment(model(""), 1, first.Spec.Template, true)
 	g.Expect([]string{first.Name, second.Name}).To(Equal([]string{"qwen-0", "qwen-1"}))
-	g.Expect([]bool{IsParked(first), IsParked(second)}).To(Equal([]bool{false, true}))
+	g.Expect([]bool{OfDeployment(first).IsParked(), OfDeployment(second).IsParked()}).To(Equal([]bool{false, true}))
 	g.Expect(first.Spec.Template.Labels).To(HaveKeyWithValue(v1alpha1.LabelReplica, "0"))
 	for key, value := range second.Spec.Selector.MatchLabels {
 		g.Expect(second.Spec.Template.Labels).To(HaveKeyWithValue(key, value))

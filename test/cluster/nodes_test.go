@@ -129,6 +129,7 @@ var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
 		Eventually(m.status).Should(warnOf(v1alpha1.ConditionStalled, "in follower 1", "no InfiniBand device"))
 		m.behave(func(b *engine.Behaviour) { b.FollowerStartError = "" }).ready()
 		_, follower := m.group()
+		Expect(m.ask(call{})).To(beAnsweredBy("m"))
 		first := m.podUIDs()
 
 		for _, pod := range []string{followerName, leaderName} {
