@@ -17,7 +17,10 @@ import (
 
 const catnapNamespace = "catnap-system"
 
-var gatewayPods = client.MatchingLabels{v1alpha1.LabelRole: v1alpha1.RoleGateway}
+var (
+	gatewayPods  = client.MatchingLabels{v1alpha1.LabelRole: v1alpha1.RoleGateway}
+	operatorPods = client.MatchingLabels{"app.kubernetes.io/component": "operator"}
+)
 
 // trivialModel has the default settings, and runs the trivial engine.
 func (r *rig) trivialModel(name string) *v1alpha1.ModelDeployment {
@@ -47,7 +50,7 @@ func (r *rig) startCatnap(ctx context.Context, model *v1alpha1.ModelDeployment) 
 		address: net.JoinHostPort(gateway.Status.PodIP, strconv.Itoa(control.ServingPort)),
 	}
 	for _, pod := range []*corev1.Pod{gateway, supervisor} {
-		process, err := findProcess("--pod-uid=" + string(pod.UID))
+		process, err := processOf(pod)
 		if err != nil {
 			return path{}, err
 		}

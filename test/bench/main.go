@@ -24,10 +24,11 @@ type section struct {
 	measure   func(context.Context, *rig) ([]figure, error)
 }
 
-var sections = []section{wakeSection, swapSection, arbiterSection, cpuSection, cutSection, memorySection, runnerSection}
+// The scale section comes last, since it leaves a full cluster behind.
+var sections = []section{wakeSection, swapSection, arbiterSection, cpuSection, cutSection, memorySection, runnerSection, scaleSection}
 
-// sectionTimeout is many times what a section takes, even on a busy machine.
-const sectionTimeout = 10 * time.Minute
+// sectionTimeout is several times what a section takes, even on a busy machine.
+const sectionTimeout = 30 * time.Minute
 
 func main() {
 	log.SetFlags(0)

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/prometheus/procfs"
 )
@@ -19,6 +18,9 @@ type path struct {
 	// processes are charged for the traffic. The engine is not among them.
 	processes []procfs.Proc
 }
+
+// supervisor is the last process of a path through Catnap.
+func (p path) supervisor() procfs.Proc { return p.processes[len(p.processes)-1] }
 
 // usage is summed over a path's processes.
 type usage struct {
@@ -47,18 +49,4 @@ func (r *rig) catnapAndNginx(ctx context.Context, modelName string) ([]path, err
 	}
 	nginx, err := r.startNginx(ctx)
 	return []path{catnap, nginx}, err
-}
-
-// findProcess returns the process that was started with an argument.
-func findProcess(argument string) (procfs.Proc, error) {
-	processes, err := procfs.AllProcs()
-	if err != nil {
-		return procfs.Proc{}, err
-	}
-	for _, process := range processes {
-		if arguments, err := process.CmdLine(); err == nil && slices.Contains(arguments, argument) {
-			return process, nil
-		}
-	}
-	return procfs.Proc{}, fmt.Errorf("no process has the argument %s", argument)
 }

@@ -26,7 +26,7 @@ import (
 // rig is the cluster and the programs that sections measure with.
 type rig struct {
 	cluster *localcluster.Cluster
-	client  client.Client
+	client  client.WithWatch
 	// dir holds the logs and the bench's own programs.
 	dir string
 	// nginx is empty if it is not installed.
@@ -52,17 +52,31 @@ func startRig(ctx context.Context) (*rig, error) {
 	if err := r.buildPrograms(ctx); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
-	if r.cluster, err = localcluster.Start(ctx, localcluster.Options{Dir: dir}); err != nil {
-		return nil, err
+	return r, r.startCluster(ctx)
+}
+
+func (r *rig) startCluster(ctx context.Context) error {
+	cluster, err := localcluster.Start(ctx, localcluster.Options{Dir: r.dir})
+	if err != nil {
+		return err
 	}
+	r.cluster = cluster
 	scheme := runtime.NewScheme()
 	if err = errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err == nil {
-		r.client, err = client.New(r.cluster.Config, client.Options{Scheme: scheme})
+		r.client, err = client.NewWithWatch(r.cluster.Config, client.Options{Scheme: scheme})
 	}
 	if err != nil {
-		return nil, errors.Join(err, r.stop())
+		return errors.Join(err, r.cluster.Stop())
 	}
-	return r, nil
+	return nil
+}
+
+// replaceCluster also undoes all that the section has started so far.
+func (r *rig) replaceCluster(ctx context.Context) error {
+	if err := errors.Join(r.cleanUp(), r.cluster.Stop()); err != nil {
+		return err
+	}
+	return r.startCluster(ctx)
 }
 
 // shareFileLimit lets children open as many files as Go lets this process. Unless the limit is
@@ -90,11 +104,17 @@ func (r *rig) run(ctx context.Context, s section) ([]figure, error) {
 	ctx, cancel := context.WithTimeout(ctx, sectionTimeout)
 	defer cancel()
 	figures, err := s.measure(ctx, r)
+	err = errors.Join(err, r.cleanUp())
+	r.failed = r.failed || err != nil
+	return figures, err
+}
+
+func (r *rig) cleanUp() (err error) {
 	for _, cleanup := range slices.Backward(r.cleanups) {
 		err = errors.Join(err, cleanup())
 	}
-	r.cleanups, r.failed = nil, r.failed || err != nil
-	return figures, err
+	r.cleanups = nil
+	return err
 }
 
 func (r *rig) afterSection(cleanup func() error) { r.cleanups = append(r.cleanups, cleanup) }

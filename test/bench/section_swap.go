@@ -30,25 +30,46 @@ var swapSection = section{
 	measure: measureSwap,
 }
 
+var swappers = []string{"swap-a", "swap-b"}
+
 func measureSwap(ctx context.Context, r *rig) ([]figure, error) {
+	swaps, err := r.timeSwaps(ctx)
+	if err != nil {
+		return nil, err
+	}
+	swap, request := swaps.toSleeper, swaps.toAwake
+	return []figure{{
+		name:  "A swap as the caller sees it ÷ (the engines' sleep + wake + the same request when awake)",
+		value: float64(swap) / float64(2*enginesOwn+request), format: "%.3f", limit: new(1.10),
+		basis: fmt.Sprintf("%s ÷ (%s + %s + %s)", units.RoundDuration(swap), enginesOwn, enginesOwn, units.RoundDuration(request)),
+	}}, nil
+}
+
+type swapTimes struct {
+	wakeTimes
+	began, ended time.Time
+}
+
+// timeSwaps has two models take a GPU from each other without pause.
+func (r *rig) timeSwaps(ctx context.Context) (times swapTimes, err error) {
 	pool := &v1alpha1.GPUPool{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "swap"},
 		Spec:       v1alpha1.GPUPoolSpec{Claims: &v1alpha1.PoolClaims{}, MinAwakeTime: &metav1.Duration{}},
 	}
 	if err := r.client.Create(ctx, pool); err != nil {
-		return nil, err
+		return times, err
 	}
 	r.afterSection(func() error { return r.client.Delete(context.WithoutCancel(ctx), pool) })
 
 	var calls []func() (time.Duration, error)
-	for _, name := range []string{"swap-a", "swap-b"} {
+	for _, name := range swappers {
 		p, err := r.startCatnap(ctx, poolMember(pool, name))
 		if err != nil {
-			return nil, err
+			return times, err
 		}
 		c, err := p.dial(ctx)
 		if err != nil {
-			return nil, err
+			return times, err
 		}
 		defer c.hangUp()
 		request := p.chat(script.Plain, smallestChat)
@@ -60,28 +81,21 @@ func measureSwap(ctx context.Context, r *rig) ([]figure, error) {
 	}
 
 	var swapped, awake []time.Duration
+	times.began = time.Now()
 	for round := range swapRounds {
 		first, firstErr := calls[round%2]()
 		second, secondErr := calls[round%2]()
 		if err := errors.Join(firstErr, secondErr); err != nil {
-			return nil, err
+			return times, err
 		}
 		swapped, awake = append(swapped, first), append(awake, second)
 	}
+	times.wakeTimes, times.ended = wakeTimes{stats.Percentile(swapped, 50), stats.Percentile(awake, 50)}, time.Now()
 	// The count shows that every timed request did need a swap. So did the second model's start.
-	if err := await(ctx, "the count of swaps", func(ctx context.Context) (bool, error) {
+	return times, await(ctx, "the count of swaps", func(ctx context.Context) (bool, error) {
 		err := r.client.Get(ctx, client.ObjectKeyFromObject(pool), pool)
 		return pool.Status.Swaps == swapRounds+1, err
-	}); err != nil {
-		return nil, err
-	}
-
-	swap, request := stats.Percentile(swapped, 50), stats.Percentile(awake, 50)
-	return []figure{{
-		name:  "A swap as the caller sees it ÷ (the engines' sleep + wake + the same request when awake)",
-		value: float64(swap) / float64(2*enginesOwn+request), format: "%.3f", limit: new(1.10),
-		basis: fmt.Sprintf("%s ÷ (%s + %s + %s)", units.RoundDuration(swap), enginesOwn, enginesOwn, units.RoundDuration(request)),
-	}}, nil
+	})
 }
 
 // poolMember takes most of a simulated GPU, and answers at once.

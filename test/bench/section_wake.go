@@ -26,15 +26,39 @@ var wakeSection = section{
 }
 
 func measureWake(ctx context.Context, r *rig) ([]figure, error) {
-	model := r.trivialModel("wake")
-	model.Spec.Sleep.After.Duration = time.Second
+	model := r.sleepyModel("wake")
 	p, err := r.startCatnap(ctx, model)
 	if err != nil {
 		return nil, err
 	}
-	c, err := p.dial(ctx)
+	times, err := r.timeWakes(ctx, p, model)
 	if err != nil {
 		return nil, err
+	}
+	return []figure{{
+		name:  "Request to a sleeper ÷ (the engine's wake + the same request when awake)",
+		value: float64(times.toSleeper) / float64(script.Wake+times.toAwake), format: "%.3f", limit: new(1.05),
+		basis: fmt.Sprintf("%s ÷ (%s + %s); the wake call took %s",
+			units.RoundDuration(times.toSleeper), script.Wake, units.RoundDuration(times.toAwake), model.Status.Wake.P50.Duration),
+	}}, nil
+}
+
+func (r *rig) sleepyModel(name string) *v1alpha1.ModelDeployment {
+	model := r.trivialModel(name)
+	model.Spec.Sleep.After.Duration = time.Second
+	return model
+}
+
+// wakeTimes are the medians for one request.
+type wakeTimes struct{ toSleeper, toAwake time.Duration }
+
+func (t wakeTimes) overhead() time.Duration { return t.toSleeper - script.Wake - t.toAwake }
+
+// timeWakes leaves the model asleep.
+func (r *rig) timeWakes(ctx context.Context, p path, model *v1alpha1.ModelDeployment) (wakeTimes, error) {
+	c, err := p.dial(ctx)
+	if err != nil {
+		return wakeTimes{}, err
 	}
 	defer c.hangUp()
 
@@ -42,28 +66,18 @@ func measureWake(ctx context.Context, r *rig) ([]figure, error) {
 	var asleep, awake []time.Duration
 	for wakes := range int64(wakeRounds) {
 		if err := r.awaitSleep(ctx, model, wakes); err != nil {
-			return nil, err
+			return wakeTimes{}, err
 		}
 		for _, samples := range []*[]time.Duration{&asleep, &awake} {
 			began := time.Now()
 			if _, err := c.call(request); err != nil {
-				return nil, err
+				return wakeTimes{}, err
 			}
 			*samples = append(*samples, time.Since(began))
 		}
 	}
 	// The count shows that every timed request did meet a sleeper.
-	if err := r.awaitSleep(ctx, model, wakeRounds); err != nil {
-		return nil, err
-	}
-
-	toSleeper, toAwake := stats.Percentile(asleep, 50), stats.Percentile(awake, 50)
-	return []figure{{
-		name:  "Request to a sleeper ÷ (the engine's wake + the same request when awake)",
-		value: float64(toSleeper) / float64(script.Wake+toAwake), format: "%.3f", limit: new(1.05),
-		basis: fmt.Sprintf("%s ÷ (%s + %s); the wake call took %s",
-			units.RoundDuration(toSleeper), script.Wake, units.RoundDuration(toAwake), model.Status.Wake.P50.Duration),
-	}}, nil
+	return wakeTimes{stats.Percentile(asleep, 50), stats.Percentile(awake, 50)}, r.awaitSleep(ctx, model, wakeRounds)
 }
 
 // awaitSleep waits for the sleep that follows a number of wakes, and leaves its status in model.
