@@ -3,10 +3,7 @@
 package credentials
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -16,14 +13,11 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/controllers/trigger"
-	"catnap.dev/catnap/internal/apikey"
 	"catnap.dev/catnap/internal/control"
-	"catnap.dev/catnap/internal/policy"
 	"catnap.dev/catnap/internal/secrets"
 )
 
@@ -44,35 +38,29 @@ type Reconciler struct {
 
 	// term is this leader's, and 0 until it has been claimed.
 	term int64
+	// restUntil is when the gateways' Secret may next be worked out.
+	restUntil time.Time
 }
 
 // SetupWithManager registers the reconciler.
 func (r *Reconciler) SetupWithManager(manager ctrl.Manager) error {
 	ours := predicate.NewPredicateFuncs(func(secret client.Object) bool {
-		return secret.GetNamespace() == r.Namespace || r.isUsed(secret)
+		return secret.GetNamespace() == r.Namespace || r.holdsAPIKey(secret)
 	})
 	return ctrl.NewControllerManagedBy(manager).Named("credentials").
 		WatchesRawSource(trigger.Once()).
-		Watches(&v1alpha1.ModelDeployment{}, trigger.Everything(), builder.WithPredicates(specChanged)).
+		Watches(&v1alpha1.ModelDeployment{}, trigger.Everything(), builder.WithPredicates(keyMayHaveChanged)).
 		WatchesMetadata(&corev1.Secret{}, trigger.Everything(), builder.WithPredicates(ours)).
 		Complete(r)
-}
-
-// A model that was deleted and made again while a watch was down arrives as an update, possibly
-// of the same generation.
-var specChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-	return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
-}}
-
-func (r *Reconciler) isUsed(secret client.Object) bool {
-	users, err := secrets.Users(context.Background(), r.Client, secret)
-	return err != nil || len(users) > 0
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 	if err := r.loadSigningKeys(ctx); err != nil {
 		return ctrl.Result{}, fmt.Errorf("keeping the Secret %s: %w", SigningSecret, err)
+	}
+	if rest := time.Until(r.restUntil); rest > 0 {
+		return ctrl.Result{RequeueAfter: rest}, nil
 	}
 	if err := r.publishToGateways(ctx); err != nil {
 		return ctrl.Result{}, fmt.Errorf("keeping the Secret %s: %w", control.GatewaySecret, err)
@@ -112,34 +100,6 @@ func (r *Reconciler) loadSigningKeys(ctx context.Context) error {
 	r.term = term
 	r.Keyring.set(keys, term)
 	return nil
-}
-
-func (r *Reconciler) publishToGateways(ctx context.Context) error {
-	var models v1alpha1.ModelDeploymentList
-	if err := r.Client.List(ctx, &models, client.UnsafeDisableDeepCopy); err != nil {
-		return err
-	}
-	credentials := control.GatewayCredentials{OperatorKeys: r.Keyring.PublicKeys(), APIKeys: map[string]apikey.Digest{}}
-	for i := range models.Items {
-		model := &models.Items[i]
-		digest, err := r.Secrets.APIKey(ctx, model)
-		if err != nil && !errors.Is(err, secrets.ErrUnusableKey) {
-			return err
-		}
-		if err == nil && digest != nil && policy.Routed(model) {
-			credentials.APIKeys[string(model.UID)] = *digest
-		}
-	}
-	text, err := json.Marshal(credentials)
-	if err != nil {
-		return err
-	}
-	secret, err := r.get(ctx, control.GatewaySecret)
-	if err != nil || bytes.Equal(secret.Data[control.GatewaySecretKey], text) {
-		return err
-	}
-	secret.Data[control.GatewaySecretKey] = text
-	return r.save(ctx, secret)
 }
 
 // get returns an empty Secret in place of a missing one.

@@ -10,13 +10,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/policy"
 )
 
 // The gateways' ports for models lie below the kernel's ephemeral range.
 const (
 	firstGatewayPort = 20000
-	gatewayPorts     = 10000
+	gatewayPorts     = control.MaxRoutedModels
 )
 
 // portAllocator gives each model a gateway port of its own. The record is in the models' status.

@@ -35,11 +35,16 @@ func digest(salt, key string) Digest {
 	return Digest(salt + ":" + hex.EncodeToString(sum[:]))
 }
 
+// Salt returns what the digest was made with.
+func (d Digest) Salt() string {
+	salt, _, _ := strings.Cut(string(d), ":")
+	return salt
+}
+
 // Admits reports whether a request carries the key as its bearer token.
 func (d Digest) Admits(header http.Header) bool {
-	salt, _, _ := strings.Cut(string(d), ":")
 	key := Bearer(header)
-	return key != "" && subtle.ConstantTimeCompare([]byte(digest(salt, key)), []byte(d)) == 1
+	return key != "" && subtle.ConstantTimeCompare([]byte(digest(d.Salt(), key)), []byte(d)) == 1
 }
 
 // Bearer returns a request's bearer token, if it has one.

@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"cmp"
+	"maps"
 	"net"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -74,6 +76,21 @@ func Routes(models []v1alpha1.ModelDeployment, pods []corev1.Pod, apiKeys map[st
 		routes = append(routes, route)
 	}
 	return routes
+}
+
+// routesAlike reports whether an update leaves every route as it is, as a sleep or a wake mostly does.
+func routesAlike(before, after any) bool {
+	switch before := before.(type) {
+	case *v1alpha1.ModelDeployment:
+		after := after.(*v1alpha1.ModelDeployment)
+		// The names in status settle a tie between rivals.
+		return slices.Equal(before.Status.ServedNames, after.Status.ServedNames) &&
+			reflect.DeepEqual(Routes([]v1alpha1.ModelDeployment{*before}, nil, nil), Routes([]v1alpha1.ModelDeployment{*after}, nil, nil))
+	case *corev1.Pod:
+		after := after.(*corev1.Pod)
+		return maps.Equal(before.Labels, after.Labels) && reflect.DeepEqual(readyEndpoints([]corev1.Pod{*before}), readyEndpoints([]corev1.Pod{*after}))
+	}
+	return false
 }
 
 func (r *Route) explain(model *v1alpha1.ModelDeployment) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"time"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
@@ -20,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/apikey"
 	"catnap.dev/catnap/internal/control"
 )
 
@@ -30,12 +33,18 @@ import (
 // everything in place of a namespace's name rebuilds all of them.
 const everything = ""
 
+// A rebuild takes time for each model of its namespace, and is followed by a rest of about ten
+// times that. So a burst of changes costs a fixed share of a core, and a lone change waits for nothing.
+const restPerModel = 50 * time.Microsecond
+
 type watcher struct {
-	cache       cache.Cache
-	catalog     *Catalog
-	log         logr.Logger
-	secret      client.ObjectKey
-	credentials control.GatewayCredentials
+	cache   cache.Cache
+	catalog *Catalog
+	log     logr.Logger
+	secret  client.ObjectKey
+	apiKeys map[string]apikey.Digest
+	// resting says until when, by namespace.
+	resting map[string]time.Time
 }
 
 // Watch returns a Source that follows the watched namespaces, or all if there are none. The
@@ -58,7 +67,10 @@ func Watch(config *rest.Config, scheme *runtime.Scheme, operatorNamespace string
 		if err != nil {
 			return err
 		}
-		w := &watcher{cache: informers, catalog: catalog, log: log, secret: client.ObjectKey{Namespace: operatorNamespace, Name: control.GatewaySecret}}
+		w := &watcher{
+			cache: informers, catalog: catalog, log: log, resting: map[string]time.Time{},
+			secret: client.ObjectKey{Namespace: operatorNamespace, Name: control.GatewaySecret},
+		}
 		return w.run(ctx, synced)
 	}
 }
@@ -71,7 +83,7 @@ func dropPodSpec(object any) (any, error) {
 }
 
 func (w *watcher) run(ctx context.Context, synced func()) error {
-	stale := workqueue.NewTyped[string]()
+	stale := workqueue.NewTypedDelayingQueue[string]()
 	defer context.AfterFunc(ctx, stale.ShutDown)()
 	for _, kind := range []client.Object{&v1alpha1.ModelDeployment{}, &corev1.Pod{}, &corev1.Secret{}} {
 		if err := w.follow(ctx, kind, stale); err != nil {
@@ -93,7 +105,10 @@ func (w *watcher) run(ctx context.Context, synced func()) error {
 			if stopped {
 				return nil
 			}
-			if err := w.refresh(ctx, namespace); err != nil && ctx.Err() == nil {
+			maps.DeleteFunc(w.resting, func(_ string, until time.Time) bool { return time.Now().After(until) })
+			if until, resting := w.resting[namespace]; resting {
+				stale.AddAfter(namespace, time.Until(until))
+			} else if err := w.refresh(ctx, namespace); err != nil && ctx.Err() == nil {
 				return err
 			}
 			stale.Done(namespace)
@@ -115,7 +130,12 @@ func (w *watcher) follow(ctx context.Context, kind client.Object, stale workqueu
 		}
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, object any) { changed(object) },
+		AddFunc: changed, DeleteFunc: changed,
+		UpdateFunc: func(before, after any) {
+			if !routesAlike(before, after) {
+				changed(after)
+			}
+		},
 	})
 	return err
 }
@@ -132,7 +152,8 @@ func (w *watcher) refresh(ctx context.Context, namespace string) error {
 	if err := w.cache.List(ctx, &pods, client.InNamespace(namespace)); err != nil {
 		return err
 	}
-	w.catalog.SetRoutes(namespace, Routes(models.Items, pods.Items, w.credentials.APIKeys))
+	w.catalog.SetRoutes(namespace, Routes(models.Items, pods.Items, w.apiKeys))
+	w.resting[namespace] = time.Now().Add(time.Duration(len(models.Items)) * restPerModel)
 	return nil
 }
 
@@ -146,7 +167,7 @@ func (w *watcher) refreshAll(ctx context.Context) error {
 		if err := json.Unmarshal(secret.Data[control.GatewaySecretKey], &credentials); err != nil {
 			w.log.Error(err, "Keeping the last credentials", "secret", w.secret)
 		} else {
-			w.credentials = credentials
+			w.apiKeys = credentials.APIKeysByModel()
 			w.catalog.SetOperatorKeys(credentials.OperatorKeys)
 		}
 	}

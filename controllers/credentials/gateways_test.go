@@ -1,0 +1,114 @@
+package credentials
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/secrets"
+)
+
+// crowdedAPI has every Secret, and keeps what is written to the gateways'.
+type crowdedAPI struct {
+	client.Client
+	models    []v1alpha1.ModelDeployment
+	published [][]byte
+}
+
+func (a *crowdedAPI) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
+	list.(*v1alpha1.ModelDeploymentList).Items = a.models
+	return nil
+}
+
+func (a *crowdedAPI) Get(_ context.Context, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+	object.SetName(key.Name)
+	object.SetResourceVersion("1")
+	if secret, ok := object.(*corev1.Secret); ok && key.Name == "keys" {
+		secret.Data = map[string][]byte{"all": []byte("a key")}
+	}
+	return nil
+}
+
+func (a *crowdedAPI) Update(_ context.Context, object client.Object, _ ...client.UpdateOption) error {
+	if object.GetName() == control.GatewaySecret {
+		a.published = append(a.published, object.(*corev1.Secret).Data[control.GatewaySecretKey])
+	}
+	return nil
+}
+
+func keyed(i int, port int32) v1alpha1.ModelDeployment {
+	return v1alpha1.ModelDeployment{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("model-", i), UID: uuid.NewUUID()},
+		Spec:       v1alpha1.ModelDeploymentSpec{APIKeySecretRef: &v1alpha1.KeyRef{Name: "keys", Key: "all"}},
+		Status:     v1alpha1.ModelDeploymentStatus{GatewayPort: port},
+	}
+}
+
+// overfull has all the models that the gateways serve, after some that they have no port for.
+func overfull(surplus int) (*Reconciler, *crowdedAPI) {
+	api := &crowdedAPI{}
+	for i := range surplus {
+		api.models = append(api.models, keyed(i, 0))
+	}
+	for i := range control.MaxRoutedModels {
+		api.models = append(api.models, keyed(surplus+i, int32(20000+i)))
+	}
+	return &Reconciler{Client: api, Secrets: secrets.NewReader(api, api), Keyring: &Keyring{Changed: func() {}}}, api
+}
+
+func TestTheSecretFitsEveryModelThatHasAPort(t *testing.T) {
+	const surplus = 500
+	g := NewWithT(t)
+	r, api := overfull(surplus)
+	g.Expect(r.Reconcile(t.Context(), ctrl.Request{})).To(BeZero())
+	g.Expect(len(api.published[0])).To(BeNumerically("<", corev1.MaxSecretSize))
+
+	var credentials control.GatewayCredentials
+	g.Expect(json.Unmarshal(api.published[0], &credentials)).To(Succeed())
+	digests := credentials.APIKeysByModel()
+	for _, model := range api.models[surplus:] {
+		g.Expect(digests[string(model.UID)].Admits(map[string][]string{"Authorization": {"Bearer a key"}})).To(BeTrue(), model.Name)
+	}
+}
+
+func TestAChangeSoonAfterAnotherWaitsToShareAWrite(t *testing.T) {
+	g := NewWithT(t)
+	r, api := overfull(0)
+	g.Expect(r.Reconcile(t.Context(), ctrl.Request{})).To(BeZero())
+	api.models = api.models[1:]
+	g.Expect(r.Reconcile(t.Context(), ctrl.Request{})).To(HaveField("RequeueAfter", BeNumerically(">", 0)))
+	g.Expect(len(api.published)).To(Equal(1))
+}
+
+func TestOnlyAChangeThatConcernsAKeyListsAllModels(t *testing.T) {
+	type model = v1alpha1.ModelDeployment
+	for name, c := range map[string]struct {
+		change func(before, after *model)
+		lists  bool
+	}{
+		"a sleep":            {func(_, m *model) { m.Status.Phase = v1alpha1.PhaseSleeping }, false},
+		"an open model edit": {func(was, m *model) { was.Spec.APIKeySecretRef, m.Spec.APIKeySecretRef, m.Generation = nil, nil, 2 }, false},
+		"a key added":        {func(was, m *model) { was.Spec.APIKeySecretRef, m.Generation = nil, 2 }, true},
+		"a key removed":      {func(_, m *model) { m.Spec.APIKeySecretRef, m.Generation = nil, 2 }, true},
+		"a model made anew":  {func(_, m *model) { m.UID = "another" }, true},
+		"a port at last":     {func(_, m *model) { m.Status.GatewayPort = 20000 }, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			before := new(keyed(0, 0))
+			after := before.DeepCopy()
+			c.change(before, after)
+			NewWithT(t).Expect(keyMayHaveChanged.Update(event.UpdateEvent{ObjectOld: before, ObjectNew: after})).To(Equal(c.lists))
+		})
+	}
+}
