@@ -160,6 +160,8 @@ var _ = Describe("A release", Ordered, func() {
 	})
 
 	It("takes its models up again when it is installed again", func() {
+		// The last leader lost its Role before it could give the Lease up. This spares the wait for its expiry.
+		must(kubectl("delete", "lease/catnap-operator", "--namespace=platform"))
 		deploy(chart, "--set=operator.replicas=1,gateway.replicas=1")
 		expectSleepAndWake("platform", "team-a")
 		Expect(modelPods("team-a")).To(Equal(firstPods))
