@@ -219,7 +219,7 @@ func (o *byHandOptions) advance(cmd *cobra.Command, r *pending, now snapshot[*v1
 func (o *byHandOptions) silence(r *pending) string {
 	const question = "the operator has not answered; is it running?"
 	if o.move.Annotation == v1alpha1.AnnotationSleepRequest && r.asked.Status.Phase == v1alpha1.PhaseAwake {
-		return question + " (A large model's first sleep can also take minutes, with nothing to show.)"
+		return question + " (A long answer, or a large model's first sleep, can also take minutes.)"
 	}
 	return question
 }

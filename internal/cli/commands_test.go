@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -120,6 +119,8 @@ func TestCommandsSayWhatIsWrong(t *testing.T) {
 
 func TestFollowOutlastsItsWatches(t *testing.T) {
 	g := NewWithT(t)
+	refusal := apierrors.NewUnauthorized("starting")
+	g.Expect(snapshot[client.Object]{err: refusal}.fatal()).To(MatchError(refusal))
 	first, attempts := watch.NewFake(), 0
 	c, _ := withoutOperator(g, interceptor.Funcs{
 		Watch: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) (watch.Interface, error) {
@@ -127,7 +128,7 @@ func TestFollowOutlastsItsWatches(t *testing.T) {
 			case 1:
 				return first, nil
 			case 2:
-				return nil, errors.New("connection refused")
+				return nil, refusal
 			}
 			return watch.NewFake(), nil
 		},
@@ -135,6 +136,7 @@ func TestFollowOutlastsItsWatches(t *testing.T) {
 	changes := follow[*v1alpha1.ModelDeployment](t.Context(), c, selection{kind: modelKind, namespace: "team-a"})
 	next := func() (names []string, _ error) {
 		now := <-changes
+		g.Expect(now.fatal()).To(Succeed())
 		for _, model := range now.objects {
 			names = append(names, model.Name+" "+string(model.Status.Phase))
 		}
@@ -148,7 +150,7 @@ func TestFollowOutlastsItsWatches(t *testing.T) {
 	first.Delete(modelIn("team-a", "busy", v1alpha1.PhaseAwake))
 	g.Expect(next()).To(HaveExactElements("cat Pending", "chat Awake"))
 	first.Error(&apierrors.NewResourceExpired("too old").ErrStatus)
-	g.Expect(next()).Error().To(MatchError("connection refused"))
+	g.Expect(next()).Error().To(MatchError(refusal))
 	g.Expect(next()).To(HaveExactElements("busy Awake", "chat Sleeping"))
 }
 

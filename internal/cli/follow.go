@@ -74,6 +74,8 @@ type snapshot[T client.Object] struct {
 	objects []T
 	version string
 	err     error
+	// hadContact means that an earlier snapshot came through.
+	hadContact bool
 }
 
 // named returns nil if there is no such object.
@@ -84,9 +86,10 @@ func (s snapshot[T]) named(name string) (object T) {
 	return object
 }
 
-// fatal returns an error that trying again would not mend.
+// fatal returns an error that trying again would not mend. Once a watch has worked there is none,
+// since an API server that is starting refuses what it will soon allow.
 func (s snapshot[T]) fatal() error {
-	if apierrors.IsForbidden(s.err) || apierrors.IsUnauthorized(s.err) || apierrors.IsNotFound(s.err) {
+	if !s.hadContact && (apierrors.IsForbidden(s.err) || apierrors.IsUnauthorized(s.err)) {
 		return explain(s.err)
 	}
 	return nil
@@ -116,10 +119,12 @@ func fetch[T client.Object](ctx context.Context, c *cluster, s selection) (found
 // caller when contact is lost, and logs nothing.
 func follow[T client.Object](ctx context.Context, c *cluster, s selection) <-chan snapshot[T] {
 	snapshots := make(chan snapshot[T])
+	var hadContact bool
 	send := func(next snapshot[T]) {
 		if ctx.Err() != nil {
 			return
 		}
+		next.hadContact, hadContact = hadContact, hadContact || next.err == nil
 		select {
 		case snapshots <- next:
 		case <-ctx.Done():
@@ -177,5 +182,5 @@ func watchOnce[T client.Object](ctx context.Context, c *cluster, s selection, se
 }
 
 func outOfReach(err error) string {
-	return "the API server is out of reach; still trying: " + err.Error()
+	return "cannot read from the API server, and still trying: " + err.Error()
 }

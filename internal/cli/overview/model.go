@@ -85,7 +85,7 @@ func (l Layout) modelSection(model *v1alpha1.ModelDeployment) []string {
 		[]string{"Model " + l.Name(model) + unlessEmpty(": ", state(status))},
 		prefixed(indent+"! ", notes(model, status.ObservedGeneration, status.Conditions)),
 		prefixed(indent, align(facts)),
-		prefixed(indent, replicaTable(status.ReplicaStatuses)),
+		replicaTable(status.ReplicaStatuses),
 	)
 }
 
@@ -172,7 +172,7 @@ func replicaTable(replicas []v1alpha1.ReplicaStatus) []string {
 		}
 		rows = append(rows, []string{r.Pod, string(r.Phase), size(r.Freed), restarts, r.Message})
 	}
-	return align(rows)
+	return append([]string{""}, prefixed(indent, align(rows))...)
 }
 
 func unlessEmpty(prefix, text string) string {
