@@ -23,6 +23,7 @@ func (s *supervisor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if err := s.serve(w, r); err != nil {
 		err.Write(w)
+		s.countEnding(r, err.Ending())
 	}
 }
 
@@ -49,22 +50,31 @@ func (s *supervisor) serve(w http.ResponseWriter, r *http.Request) *proxy.Error 
 		return err
 	}
 	defer x.Close()
+	// An answer is cut by panicking.
+	defer func() { s.countEnding(r, x.Ending()) }()
+	s.answer(r, x)
+	return nil
+}
+
+func (s *supervisor) answer(r *http.Request, x *proxy.Exchange) {
 	if name := x.Fields.Model; name != "" && !slices.Contains(s.names, name) {
 		// In the middle of an update, a newer pod may know the name.
-		return proxy.ModelNotFound(name).Decline()
+		x.Fail(proxy.ModelNotFound(name).Decline())
+		return
 	}
-	if e := s.current.Load(); route.Kind == vllm.Tokenizer && e != nil && x.Forward(e.upstream) == nil {
-		return nil
+	if e := s.current.Load(); x.Route.Kind == vllm.Tokenizer && e != nil && x.Forward(e.upstream) == nil {
+		return
 	}
 	if err := x.ChargeTo(account); err != nil {
-		return err
+		x.Fail(err)
+		return
 	}
 	if r.Header[instrument.HeaderOwnRequest] == nil {
 		s.instruments.otherRequests.Add(1)
 	}
 	for {
 		if s.passGate(r.Context(), x) {
-			return nil
+			return
 		}
 	}
 }
@@ -88,6 +98,10 @@ func (s *supervisor) passGate(ctx context.Context, x *proxy.Exchange) bool {
 		return true
 	}
 	x.Pause(t.delay)
+	if wait, held := x.TakeWait(); held {
+		// A caller may have made up its wait at a gateway.
+		s.traffic.countWait(min(wait, settings.HoldTimeout))
+	}
 	err := x.Forward(t.engine.upstream)
 	switch {
 	case err == nil:

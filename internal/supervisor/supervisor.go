@@ -50,6 +50,7 @@ type supervisor struct {
 	settings    *settings
 	control     *control.Server[control.Report]
 	instruments *instruments
+	traffic     traffic
 	// share is nil outside a pool, and unsized says why a member cannot be started.
 	share   *share
 	unsized error
@@ -177,6 +178,7 @@ func (s *supervisor) Report() control.Report {
 	report.Share = share
 	report.SettingsSerial = s.settings.get().Serial
 	report.Requests, report.IdleFor = s.gate.load()
+	report.Traffic = s.traffic.report(s.gate.counts().held)
 	return report
 }
 
