@@ -44,7 +44,10 @@ type model struct {
 	phase                      v1alpha1.Phase
 	conditions                 []condition
 	replicas, awake            int32
-	freed                      freed
+	// held is nil while it is unknown.
+	held    *int64
+	freed   freed
+	traffic traffic
 
 	wakes       [len(wakeBounds) + 1]int64
 	wakeSeconds float64
@@ -66,8 +69,17 @@ func (m *Models) Observe(object *v1alpha1.ModelDeployment, next *v1alpha1.ModelD
 		}
 		m.phase, m.conditions = next.Phase, conditionsOf(next.Conditions)
 		m.replicas, m.awake = next.Replicas, next.AwakeReplicas
+		m.held = sumOver(pods, now, heldBy)
 		m.freed.observe(pods, now)
+		m.traffic.observe(pods)
 	})
+}
+
+func heldBy(report *control.Report) *int64 {
+	if report.Traffic == nil {
+		return nil
+	}
+	return new(int64(report.Traffic.Held))
 }
 
 // sumOver adds up a figure over the pods. It is nil if the figure of any that may be serving is unknown.
@@ -111,7 +123,7 @@ func (m *Models) Count(key types.NamespacedName, entries []control.Entry) {
 // Describe implements prometheus.Collector.
 func (*Models) Describe(to chan<- *prometheus.Desc) {
 	describeAll(to, modelInfo, modelPhase, modelCondition, modelReplicas, modelAwake, wakeDuration, evictions, engineFailures,
-		freedBytes, freedByteSeconds)
+		freedBytes, freedByteSeconds, requestsTotal, heldRequests, requestWait)
 }
 
 // Collect implements prometheus.Collector.
@@ -139,5 +151,9 @@ func (m *model) collect(s sampler, now time.Time) {
 	for i, kind := range failureKinds {
 		s.counter(engineFailures, float64(m.failures[i]), string(kind))
 	}
+	if m.held != nil {
+		s.gauge(heldRequests, float64(*m.held))
+	}
 	m.freed.collect(s, now)
+	m.traffic.collect(s)
 }
