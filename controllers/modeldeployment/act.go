@@ -25,7 +25,7 @@ import (
 func (r *Reconciler) act(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, plan policy.Plan) error {
 	settingsErr := r.applySettings(ctx, model, seen)
 	var groupsErr error
-	if seen.GroupsUnavailable {
+	if seen.GroupsUnavailable && plan.Running() > 0 {
 		groupsErr = errNoGroups
 	}
 	defer sendCommands(seen, plan)
@@ -35,7 +35,7 @@ func (r *Reconciler) act(ctx context.Context, model *v1alpha1.ModelDeployment, s
 		r.applyService(ctx, model),
 		r.applyGatewaySlice(ctx, model, seen, plan),
 		r.applyTraffic(ctx, seen, plan),
-		r.applyWorkloads(ctx, model, seen, plan, settingsErr == nil && groupsErr == nil && seen.KeyProblem == "" && seen.PoolProblem == nil),
+		r.applyWorkloads(ctx, model, seen, plan, settingsErr == nil && !seen.GroupsUnavailable && seen.KeyProblem == "" && seen.PoolProblem == nil),
 	)
 }
 

@@ -58,7 +58,8 @@ func (r *Reconciler) observeGroups(ctx context.Context, model *v1alpha1.ModelDep
 // discoverGroups asks the API server whether it serves LeaderWorkerSets now, and if so watches them.
 func (r *Reconciler) discoverGroups(ctx context.Context, model *v1alpha1.ModelDeployment) (served bool, _ error) {
 	err := r.API.List(ctx, new(lws.LeaderWorkerSetList), client.InNamespace(model.Namespace), client.Limit(1))
-	if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+	// A role without this right must not hold up the models that have no use for it.
+	if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		return false, fmt.Errorf("looking for LeaderWorkerSets: %w", err)
 	}
 	return err == nil, r.groups.learn(err == nil)

@@ -81,7 +81,7 @@ func (s *summary) blocker() *finding {
 	case s.PoolProblem != nil && len(s.Workloads) == 0 && s.plan.Running() > 0:
 		return found(s.PoolProblem.Reason, "%s", s.PoolProblem.Message)
 	case s.GroupsUnavailable && s.plan.Running() > 0:
-		return found(v1alpha1.ReasonLeaderWorkerSetMissing, "spec.nodes is above 1, and this cluster does not serve LeaderWorkerSet (leaderworkerset.x-k8s.io/v1). Install it")
+		return found(v1alpha1.ReasonLeaderWorkerSetMissing, "spec.nodes is above 1, and this cluster does not serve LeaderWorkerSet (leaderworkerset.x-k8s.io/v1) to the operator. Install it")
 	case s.refusal != "":
 		return found(v1alpha1.ReasonObjectRefused, "%s", capitalize(s.refusal))
 	}
