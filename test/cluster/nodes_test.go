@@ -12,6 +12,7 @@ import (
 	"github.com/go-logr/logr/funcr"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/prometheus/procfs"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -59,10 +60,10 @@ func (m *model) podUIDs() (uids []types.UID) {
 	return uids
 }
 
-func (m *model) killEngineIn(pod string) {
-	GinkgoHelper()
+// engineIn returns the process of a pod's latest engine.
+func (m *model) engineIn(pod string) int {
 	starts := slices.DeleteFunc(m.did(engine.KindStart)(), func(e engine.Event) bool { return e.Pod != pod })
-	Expect(syscall.Kill(starts[len(starts)-1].PID, syscall.SIGKILL)).To(Succeed())
+	return starts[len(starts)-1].PID
 }
 
 func withPods(pods int) OmegaMatcher { return HaveField("Pods", BeEquivalentTo(pods)) }
@@ -134,7 +135,7 @@ var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
 
 		for _, pod := range []string{followerName, leaderName} {
 			before := len(m.did(engine.KindReady)())
-			m.killEngineIn(pod)
+			Expect(syscall.Kill(m.engineIn(pod), syscall.SIGKILL)).To(Succeed())
 			Eventually(m.did(engine.KindReady)).Should(HaveLen(before + 2))
 			Expect(m.ask(call{})).To(beAnsweredBy("m"))
 		}
@@ -151,11 +152,19 @@ var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
 		Expect(m.ask(call{})).To(beAnsweredBy("m"))
 		m.group()
 		Expect(m.podUIDs()).NotTo(ContainElement(BeElementOf(first)))
+
+		By("replacing every pod when a follower's container is killed")
+		second, supervisor := m.podUIDs(), must(must(procfs.NewProc(m.engineIn(followerName))).Stat()).PPID
+		Expect(syscall.Kill(supervisor, syscall.SIGKILL)).To(Succeed())
+		Eventually(m.podUIDs).Should(SatisfyAll(HaveLen(2), Not(ContainElement(BeElementOf(second)))))
+		Expect(m.ask(call{})).To(beAnsweredBy("m"))
 	})
 
 	It("is updated with no request lost, and scales to zero and back", func() {
-		m := deploy("m", "{"+twoNodes+"}")
-		stream := m.openStream("")
+		m := draft("m", "nodes: 2").apply()
+		Eventually(m.status).Should(warnOf(v1alpha1.ConditionStalled, "must evenly divide the total world size"))
+		m.patch("{" + twoNodes + "}")
+		stream := m.ready().openStream("")
 		m.patch("{nodes: 3, args: [--pipeline-parallel-size=3]}")
 		Eventually(m.selected).Should(BeEmpty())
 		held := m.send(call{})
