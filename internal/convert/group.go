@@ -11,8 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"catnap.dev/catnap/api/v1alpha1"
 )
 
 const (
@@ -44,7 +42,7 @@ type leaderWorkerSet struct {
 
 func (c *conversion) group() bool {
 	var set leaderWorkerSet
-	if !c.decodeStrictly(&set) || set.Labels[v1alpha1.LabelModel] != "" {
+	if !c.decodeStrictly(&set) {
 		return false
 	}
 	group := &set.Spec.Group

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +16,12 @@ import (
 
 // maxObjects bounds the work of comparing every object with every workload.
 const maxObjects = 5000
+
+var (
+	quantity = regexp.MustCompile(`^\s*[+-]?[0-9.]{1,32}([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?\s*$`)
+	// goName matches an embedded struct in the decoder's paths, which no manifest has.
+	goName = regexp.MustCompile(`\b[A-Z]\w*\.`)
+)
 
 type identity struct{ kind, namespace, name string }
 
@@ -60,12 +68,17 @@ func (o *object) refuse(field, format string, args ...any) {
 
 // decodeStrictly reads the object as the API server would, and accounts for what target has no place for.
 func (o *object) decodeStrictly(target any) bool {
+	var fields any
+	_ = json.Unmarshal(o.json, &fields) // The decoder reports the same fault.
+	if o.checkQuantities("", fields, false); len(o.refusals) > 0 {
+		return false
+	}
 	// The decoder stops listing fields at this many.
 	const mostListed = 100
 	unknown, err := kjson.UnmarshalStrict(o.json, target)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		found, _, _ := strings.Cut(mismatch.Value, " ")
-		o.refuse(mismatch.Field, "has a value of type %s, but must be %s", found, describeType(mismatch.Type))
+		o.refuse(goName.ReplaceAllString(mismatch.Field, ""), "has a value of type %s, but must be %s", found, describeType(mismatch.Type))
 		return false
 	}
 	switch {
@@ -77,14 +90,34 @@ func (o *object) decodeStrictly(target any) bool {
 		o.refuse("spec", "has %d or more unknown fields", mostListed)
 		return false
 	}
-	var fields []string
+	var paths []string
 	for _, failure := range unknown {
 		if field, ok := errors.AsType[kjson.FieldError](failure); ok {
-			fields = append(fields, field.FieldPath())
+			paths = append(paths, field.FieldPath())
 		}
 	}
-	o.leftOut(fields, "unknown to this release of Catnap, or given twice; check the spelling and the indentation")
+	o.leftOut(paths, "unknown to this release of Catnap, or given twice; check the spelling and the indentation")
 	return true
+}
+
+// checkQuantities names a malformed quantity, as the decoder would not. That would also work for
+// minutes on a huge exponent.
+func (o *object) checkQuantities(path string, value any, isQuantity bool) {
+	switch v := value.(type) {
+	case map[string]any:
+		holdsQuantities := strings.HasSuffix(path, "resources.limits") || strings.HasSuffix(path, "resources.requests") || strings.HasSuffix(path, "spec.overhead")
+		for _, name := range slices.Sorted(maps.Keys(v)) {
+			o.checkQuantities(strings.TrimPrefix(path+"."+name, "."), v[name], holdsQuantities || name == "sizeLimit" || name == "divisor")
+		}
+	case []any:
+		for i, item := range v {
+			o.checkQuantities(fmt.Sprintf("%s[%d]", path, i), item, false)
+		}
+	case string:
+		if isQuantity && strings.HasPrefix(path, "spec.") && !quantity.MatchString(v) {
+			o.refuse(path, "must be a quantity, such as 2, 500m or 16Gi")
+		}
+	}
 }
 
 func describeType(t reflect.Type) string {

@@ -61,7 +61,7 @@ func (c *conversion) reviewNames() {
 	for _, o := range c.in.objects {
 		suffix, prefixed := strings.CutPrefix(o.name, base+"-")
 		replica, err := strconv.Atoi(suffix)
-		isReplica := o.kind == c.kind && prefixed && err == nil && replica < max(c.model.Spec.KeptReplicas(), 1)
+		isReplica := o.kind == "Deployment" && c.nodes == 1 && prefixed && err == nil && replica >= 0 && replica < max(c.model.Spec.KeptReplicas(), 1)
 		if sameNamespace(o, c.object) && (isReplica || o.kind == "Service" && o.name == base) {
 			taken = true
 			c.note("metadata.name", "Catnap needs the name of %s, and the model will be Stalled until that is deleted; to run both at once, rename the ModelDeployment", o)

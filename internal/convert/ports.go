@@ -90,8 +90,8 @@ func (c *conversion) movePort() {
 	number := regexp.MustCompile(`\b` + old + `\b`)
 	var moved, doubtful []string
 	move := func(field string, port *intstr.IntOrString) {
-		if port.Type == intstr.Int && port.IntVal == c.port {
-			port.IntVal, moved = control.ServingPort, append(moved, field)
+		if port.String() == old {
+			*port, moved = intstr.FromInt32(control.ServingPort), append(moved, field)
 		}
 	}
 	for path, container := range c.containers {
@@ -148,11 +148,8 @@ func (c *conversion) checkPortsAreFree() {
 }
 
 func (c *conversion) isServingPort(port intstr.IntOrString) bool {
-	if port.Type == intstr.Int {
-		return port.IntVal == control.ServingPort
-	}
-	return slices.ContainsFunc(c.engine.Ports, func(p corev1.ContainerPort) bool {
-		return p.Name == port.StrVal && p.ContainerPort == control.ServingPort
+	return port.IntValue() == control.ServingPort || slices.ContainsFunc(c.engine.Ports, func(p corev1.ContainerPort) bool {
+		return p.Name == port.String() && p.ContainerPort == control.ServingPort
 	})
 }
 

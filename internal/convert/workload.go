@@ -1,11 +1,13 @@
 package convert
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -54,6 +56,10 @@ func convertWorkload(in *input, o *object) *conversion {
 		return nil
 	}
 	o.handled = true
+	if bytes.Contains(o.json, []byte(strconv.Quote(v1alpha1.LabelModelUID))) {
+		o.note("", "not converted: it is Catnap's own")
+		return nil
+	}
 	c := newConversion(in, o)
 	if len(o.json) > maxWorkloadBytes {
 		o.refuse("spec", "is larger than the limit of %d MiB", maxWorkloadBytes/units.MiB)
@@ -77,7 +83,7 @@ func newConversion(in *input, o *object) *conversion {
 
 func (c *conversion) deployment() bool {
 	var deployment appsv1.Deployment
-	if !c.decodeStrictly(&deployment) || deployment.Labels[v1alpha1.LabelModel] != "" {
+	if !c.decodeStrictly(&deployment) {
 		return false
 	}
 	c.model.Spec.Replicas = deployment.Spec.Replicas
