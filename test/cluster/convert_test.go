@@ -3,16 +3,15 @@ package cluster_test
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"catnap.dev/catnap/api/v1alpha1"
-	"catnap.dev/catnap/internal/cli"
 	"catnap.dev/catnap/test/sim/engine"
 )
 
@@ -45,9 +44,10 @@ spec: {selector: {app: qwen}, ports: [{port: 80, targetPort: 8080}]}
 
 func convertFile(path, stdin string) (manifest, notes string) {
 	GinkgoHelper()
-	streams, in, out, errOut := genericiooptions.NewTestIOStreams()
-	in.WriteString(stdin)
-	Expect(cli.Run([]string{"kubectl-catnap", "convert", "-f", path}, streams)).To(BeZero(), errOut.String())
+	var out, errOut strings.Builder
+	command := exec.CommandContext(ctx, "../../bin/kubectl-catnap", "convert", "-f", path)
+	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &out, &errOut
+	Expect(command.Run()).To(Succeed(), errOut.String())
 	return out.String(), errOut.String()
 }
 
