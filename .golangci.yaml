@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [netgo, osusergo, vllm, e2e, chart]
+  build-tags: [netgo, osusergo, vllm, e2e, chart, chaos, gpu]
 
 linters:
   default: standard

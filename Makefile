@@ -88,8 +88,8 @@ test-e2e: helm local-cluster ## Install the image and the chart on real nodes, a
 	test/e2e/run.sh
 
 .PHONY: test-chaos
-test-chaos: local-cluster ## Inject faults under traffic, and check the invariants.
-	go test $(TEST_FLAGS) -tags=$(TAGS),chaos -count=1 -timeout=60m -v ./test/chaos/...
+test-chaos: local-cluster ## Send traffic through seeded faults, and check the logs; SEED=n, ROUND=long.
+	go test $(TEST_FLAGS) -tags=$(TAGS),chaos -count=1 -timeout=40m -v ./test/chaos $(if $(SEED),-seed=$(SEED)) $(if $(ROUND),-round=$(ROUND))
 
 .PHONY: test-gpu
 test-gpu: build simulators ## On a machine with an NVIDIA GPU, compare the supervisor's figures with nvidia-smi's.

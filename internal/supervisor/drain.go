@@ -29,6 +29,7 @@ func (c *cycle) awaitDrained() (control.Command, error) {
 		}
 		awakeSince := c.record.snapshot().Since
 		c.record.enter(control.Draining)
+		c.log.Info("Draining the engine", "running", c.gate.counts().running)
 		if err = c.prepare(order.Sleep); err == nil {
 			err = c.awaitTurnToYield(order)
 		}
@@ -36,6 +37,7 @@ func (c *cycle) awaitDrained() (control.Command, error) {
 			return order, err
 		}
 		c.gate.open(c.engine)
+		c.log.Info("The drain was called off")
 		c.handled(order)
 		c.record.resume(awakeSince)
 		c.share.withdraw()

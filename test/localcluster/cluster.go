@@ -51,6 +51,7 @@ type Cluster struct {
 	credentials *credentials
 	client      kubernetes.Interface
 	node        *node.Node
+	programs    map[string]*program
 
 	// healthy ends, with the cause, when a program of the control plane exits.
 	healthy context.Context
@@ -72,6 +73,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 		Kubectl:    options.program("kubectl"),
 		LogDir:     filepath.Join(options.Dir, "logs"),
 		options:    options,
+		programs:   map[string]*program{},
 	}
 	c.healthy, c.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	c.stop = sync.OnceValue(c.cleanUp)

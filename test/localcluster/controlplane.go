@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -22,6 +23,7 @@ const (
 	// serviceRange is set aside for benchmarks, so a Service's address is nobody's real one.
 	serviceRange = "198.18.0.0/16"
 
+	apiServer    = "kube-apiserver"
 	pollInterval = 50 * time.Millisecond
 )
 
@@ -62,7 +64,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		return err
 	}
 
-	if err := c.launch("kube-apiserver",
+	if err := c.launch(apiServer,
 		"--etcd-servers="+etcdClientURL,
 		"--bind-address="+address.Addr().String(),
 		"--advertise-address="+address.Addr().String(),
@@ -90,6 +92,10 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
+	return c.awaitAPIServer(ctx)
+}
+
+func (c *Cluster) awaitAPIServer(ctx context.Context) error {
 	return await(ctx, "the API server", func() error {
 		return c.client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	})
@@ -116,29 +122,53 @@ func (c *Cluster) startControllers(context.Context) error {
 	)...)
 }
 
-// launch runs a program of the control plane in the scratch folder. Its exit fails the cluster.
+// program is a program of the control plane.
+type program struct {
+	name string
+	spec process.Spec
+	log  *os.File
+	// running is nil while the program is down on purpose.
+	running atomic.Pointer[process.Process]
+}
+
+// launch runs a program of the control plane in the scratch folder.
 func (c *Cluster) launch(name string, args ...string) error {
 	log, err := c.createLog(name)
 	if err != nil {
 		return err
 	}
-	program, err := process.Start(process.Spec{
+	p := &program{name: name, log: log, spec: process.Spec{
 		Args:   append([]string{c.options.program(name)}, args...),
 		Dir:    c.scratch,
 		Output: log,
-	})
-	if err != nil {
-		return fmt.Errorf("starting %s: %w", name, err)
-	}
+	}}
+	c.programs[name] = p
 	c.onStop(func() error {
-		program.Kill()
+		p.kill()
 		return nil
 	})
+	return c.run(p)
+}
+
+// run starts a program, whose exit fails the cluster.
+func (c *Cluster) run(p *program) error {
+	started, err := process.Start(p.spec)
+	if err != nil {
+		return fmt.Errorf("starting %s: %w", p.name, err)
+	}
+	p.running.Store(started)
 	go func() {
-		code := program.Wait()
-		c.fail(fmt.Errorf("%s exited with status %d; %s ends with: %s", name, code, log.Name(), lastLineOf(log.Name())))
+		if code := started.Wait(); p.running.Load() == started {
+			c.fail(fmt.Errorf("%s exited with status %d; %s ends with: %s", p.name, code, p.log.Name(), lastLineOf(p.log.Name())))
+		}
 	}()
 	return nil
+}
+
+func (p *program) kill() {
+	if running := p.running.Swap(nil); running != nil {
+		running.Kill()
+	}
 }
 
 func lastLineOf(path string) string {

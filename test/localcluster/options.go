@@ -26,6 +26,8 @@ type Options struct {
 	Root string
 	// Kustomization is the folder to apply, absolute or relative to Root. The default is config/default.
 	Kustomization string
+	// Programs is a folder whose programs containers run in place of those in bin.
+	Programs string
 	// GPUs is the node's number of simulated GPUs. The default is 32.
 	GPUs int
 	// WithoutDRA turns off the resource.k8s.io API. With it, the node has 32 more GPUs for ResourceClaims.
@@ -102,6 +104,9 @@ func (o Options) containerEnv() map[string]string {
 	env := map[string]string{
 		"PATH":            strings.Join([]string{bin, sim, os.Getenv("PATH")}, ":"),
 		"LD_LIBRARY_PATH": sim,
+	}
+	if o.Programs != "" {
+		env["PATH"] = o.Programs + ":" + env["PATH"]
 	}
 	for _, name := range []string{"HOME", "TMPDIR", "GORACE"} {
 		if value, set := os.LookupEnv(name); set {

@@ -27,6 +27,11 @@ func Answer(name string) string {
 	return " " + name + " " + strings.Join(usualWords, " ")
 }
 
+// RivalAnswer takes the place of [Answer] once an engine with a near tie has woken.
+func RivalAnswer(name string) string {
+	return " " + name + " " + strings.Join(rivalWords, " ")
+}
+
 // answerLength is the number of tokens in an answer that nothing cuts short.
 func answerLength() int { return 1 + len(usualWords) }
 

@@ -1,0 +1,163 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/test/chaos/check"
+	"catnap.dev/catnap/test/chaos/plan"
+	"catnap.dev/catnap/test/sim/engine"
+)
+
+const (
+	// aimLimit outlasts an election, without which no sleep or swap comes. After it a fault strikes wherever it can.
+	aimLimit     = 40 * time.Second
+	prodInterval = 700 * time.Millisecond
+
+	benchmarkSpec = `{sleep: {iterations: 1}, serving: {requests: 12, rates: ["6"], dataset: {random: {inputTokens: 16, outputTokens: 8}}}}`
+)
+
+// target is where a fault is about to strike.
+type target struct {
+	// pod is empty if the aim never came.
+	pod string
+	// benchmark and runner are set by an aim at a benchmark.
+	benchmark, runner string
+	measuringSince    time.Time
+}
+
+// aim brings a model to the middle of something, and holds its engine there until release.
+func (r *rig) aim(f plan.Fault, m plan.Model) target {
+	if f.Aim == plan.AtBenchmark {
+		return r.aimAtBenchmark(f)
+	}
+	points := map[plan.Aim][]engine.Point{
+		plan.AtTraffic: {engine.PointSecondToken, engine.PointFirstToken},
+		plan.AtDrain:   {engine.PointSecondToken},
+		plan.AtSleep:   {engine.PointSleep},
+		plan.AtWake:    {engine.PointWake, engine.PointWakeKVCache},
+		plan.AtSwap:    {engine.PointSleep, engine.PointWake},
+	}[f.Aim]
+	if engineFaults[f.Kind] != nil {
+		points = points[:1] // A later one may be past the step that should go wrong.
+	}
+	since := time.Now()
+	r.behave(m.Name, func(b *engine.Behaviour) { b.HoldAt = []engine.Point{points[f.Pick%len(points)]} })
+
+	var found target
+	var prodded time.Time
+	within(aimLimit, func() bool {
+		held := r.engines.where(m.Name, func(e *run) bool { return e.hasServed() && e.held.After(since) })
+		for _, e := range held {
+			if f.Aim != plan.AtDrain || r.isDraining(e.Pod) {
+				found.pod = e.Pod
+				return true
+			}
+		}
+		if time.Since(prodded) > prodInterval {
+			prodded = time.Now()
+			r.prod(m, f.Aim, len(held) > 0)
+		}
+		return r.isStuck()
+	})
+	return found
+}
+
+func (r *rig) release(model string) { r.behave(model, func(b *engine.Behaviour) { b.HoldAt = nil }) }
+
+// prod does what leads to an aim: requests, a sleep by hand, or a neighbour's demand for the GPU.
+func (r *rig) prod(m plan.Model, aim plan.Aim, holdsRequest bool) {
+	for _, other := range r.cast {
+		if other.Name == m.Name || aim == plan.AtSwap && other.Pool == m.Pool {
+			r.callers.Go(func() { r.probe(other.Name, patience) })
+		}
+	}
+	if aim == plan.AtSleep || aim == plan.AtWake || aim == plan.AtDrain && holdsRequest {
+		request := fmt.Sprintf(`{"metadata":{"annotations":{%q:"%d"}}}`, v1alpha1.AnnotationSleepRequest, r.serial.Add(1))
+		r.callers.Go(func() {
+			_ = r.try(func(ctx context.Context) error { return r.patch(ctx, m.Name, request) }) // The next prod asks again.
+		})
+	}
+}
+
+func (r *rig) isDraining(pod string) bool {
+	drains := r.drainsOf("", pod)
+	return len(drains) > 0 && drains[len(drains)-1].To.IsZero()
+}
+
+// drainsOf reads a supervisor's log, in which a drain lasts until the next line. The last may have no end yet.
+func (r *rig) drainsOf(model, pod string) (drains []check.Activity) {
+	log, err := r.cluster.PodLog(namespace, pod, v1alpha1.EngineContainer)
+	if err != nil {
+		r.t.Error(err)
+	}
+	for text := range strings.Lines(log) {
+		var line struct {
+			Time time.Time
+			Msg  string
+		}
+		if !strings.HasPrefix(text, "{") || json.Unmarshal([]byte(text), &line) != nil {
+			continue
+		}
+		if last := len(drains) - 1; last >= 0 && drains[last].To.IsZero() {
+			drains[last].To = line.Time
+		}
+		if line.Msg == "Draining the engine" {
+			drains = append(drains, check.Activity{Model: model, Pod: pod, Span: check.Span{From: line.Time}})
+		}
+	}
+	return drains
+}
+
+func (r *rig) aimAtBenchmark(f plan.Fault) target {
+	benchmark := &v1alpha1.ModelBenchmark{ObjectMeta: named(fmt.Sprint("benchmark-", r.serial.Add(1)))}
+	if err := yaml.UnmarshalStrict([]byte(benchmarkSpec), &benchmark.Spec); err != nil {
+		r.t.Error(err)
+	}
+	benchmark.Spec.ModelRef.Name = f.Model
+	r.call("take a benchmark", func(ctx context.Context) error {
+		return client.IgnoreAlreadyExists(r.kube.Create(ctx, benchmark.DeepCopy()))
+	})
+	found := target{benchmark: benchmark.Name}
+	within(aimLimit, func() bool {
+		for _, pod := range r.pods(namespace, labels.Set{v1alpha1.LabelBenchmark: benchmark.Name}) {
+			// It has no log until it runs.
+			if log, _ := r.cluster.PodLog(namespace, pod.Name, "runner"); strings.Contains(log, "Measuring") {
+				found.runner, found.measuringSince = pod.Name, time.Now()
+			}
+		}
+		return found.runner != "" || r.isStuck()
+	})
+	time.Sleep(time.Duration(f.Pick%1500) * time.Millisecond)
+	if ready := onlyReady(r.podsOf(f.Model)); len(ready) > 0 {
+		found.pod = ready[0].Name
+	}
+	return found
+}
+
+// awaitBenchmark logs how long it measured for.
+func (r *rig) awaitBenchmark(model string, at target) {
+	var live v1alpha1.ModelBenchmark
+	ended := r.insist(at.benchmark+" to end", func() bool {
+		time.Sleep(4 * pollInterval)
+		return r.try(func(ctx context.Context) error {
+			return r.kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: at.benchmark}, &live)
+		}) == nil && live.Status.CompletionTime != nil
+	})
+	if ended && at.runner != "" {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		// The API drops fractions of a second.
+		r.benchmarks = append(r.benchmarks, check.Activity{Model: model, Span: check.Span{From: at.measuringSince, To: live.Status.CompletionTime.Add(time.Second)}})
+	}
+}

@@ -1,0 +1,116 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"flag"
+	"sync"
+	"testing"
+	"time"
+
+	"catnap.dev/catnap/test/chaos/check"
+	"catnap.dev/catnap/test/chaos/plan"
+	"catnap.dev/catnap/test/localcluster"
+	"catnap.dev/catnap/test/sim/engine"
+)
+
+var (
+	seed  = flag.Uint64("seed", 1, "what the traffic and the faults follow from")
+	round = flag.String("round", "short", "short or long")
+)
+
+const maxShownBreaches = 25
+
+func TestRound(t *testing.T) {
+	t.Parallel()
+	size, known := plan.Sizes[*round]
+	if !known {
+		t.Fatalf("There is no round %q; there are short and long", *round)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("To replay: make test-chaos ROUND=%s SEED=%d", *round, *seed)
+		}
+	})
+	planned := plan.New(*seed, size)
+	r := newRig(t, plan.Cast, localcluster.Options{})
+	r.save("plan.json", planned)
+	r.play(planned)
+
+	r.comeToRest()
+	verdict := r.judge()
+	summarize(t, verdict, len(planned.Faults))
+	r.report(verdict.Breaches)
+	for _, aim := range plan.Aims {
+		if verdict.Landed[aim] == 0 {
+			t.Errorf("No fault landed in the middle of a %s, so the round proves nothing about that", aim)
+		}
+	}
+	r.checkStatuses()
+	r.checkBenchmarks()
+	r.checkLeftovers()
+}
+
+// play sends each request at its time, whatever has become of the earlier ones.
+func (r *rig) play(planned plan.Plan) {
+	began := time.Now()
+	var lanes sync.WaitGroup
+	for _, m := range r.cast {
+		lanes.Go(func() {
+			for _, fault := range planned.Faults {
+				if fault.Model == m.Name && !r.isStuck() {
+					time.Sleep(time.Until(began.Add(fault.At)))
+					r.inflict(fault, m)
+				}
+			}
+		})
+	}
+	for _, request := range planned.Requests {
+		if r.isStuck() {
+			break
+		}
+		time.Sleep(time.Until(began.Add(request.At)))
+		r.callers.Go(func() { r.send(request, patience) })
+	}
+	lanes.Wait()
+	r.callers.Wait()
+	r.t.Logf("Played for %s", time.Since(began).Round(time.Second))
+}
+
+func (r *rig) judge() check.Verdict {
+	r.callers.Wait()
+	living, gone := r.engines.snapshot()
+	record := check.Record{Cast: r.cast, Requests: r.requests, Faults: r.faults, Engines: append(living, gone...), Benchmarks: r.benchmarks}
+	drained := map[string]bool{}
+	for _, e := range record.Engines {
+		if !drained[e.Pod] {
+			drained[e.Pod], record.Drains = true, append(record.Drains, r.drainsOf(e.Model, e.Pod)...)
+		}
+	}
+	r.save("record.json", record)
+	return check.Round(record)
+}
+
+func (r *rig) report(breaches []check.Breach) {
+	for _, breach := range breaches[:min(len(breaches), maxShownBreaches)] {
+		r.t.Error(breach)
+	}
+	if len(breaches) > maxShownBreaches {
+		r.save("breaches.json", breaches)
+		r.t.Errorf("All %d breaches are in breaches.json", len(breaches))
+	}
+}
+
+func summarize(t *testing.T, verdict check.Verdict, planned int) {
+	requests, faults := 0, 0
+	for _, outcome := range check.Outcomes {
+		requests += verdict.Outcomes[outcome]
+		t.Logf("%7d %s", verdict.Outcomes[outcome], outcome)
+	}
+	for _, aim := range plan.Aims {
+		faults += verdict.Aimed[aim]
+		t.Logf("%7d of %d faults that were aimed at %s landed there", verdict.Landed[aim], verdict.Aimed[aim], aim)
+	}
+	t.Logf("Seed %d: %d requests, and %d of %d planned faults. The simulated engines began %d starts, %d sleeps and %d wakes.", *seed, requests, faults, planned,
+		verdict.Moves[engine.KindStart], verdict.Moves[engine.KindSleepBegin], verdict.Moves[engine.KindWakeBegin])
+}

@@ -1,0 +1,126 @@
+package check
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"catnap.dev/catnap/test/chaos/plan"
+	"catnap.dev/catnap/test/sim/engine"
+	"catnap.dev/catnap/test/sim/gpu"
+)
+
+// violations are what the engines themselves saw of the first invariant.
+func violations(r Record) (breaches []Breach) {
+	for _, e := range r.Engines {
+		for _, event := range e.Events {
+			if event.Kind == engine.KindViolation {
+				breaches = append(breaches, breach(MetSleeper, "%s at %s: %s %s", e, stamp(event.Time), event.Detail, event.RequestID))
+			}
+		}
+	}
+	return breaches
+}
+
+// move is a start, a sleep or a whole wake.
+type move struct {
+	engine *Engine
+	// pool is empty for an engine with a GPU of its own.
+	pool string
+	// kind is that of the event which began it.
+	kind engine.Kind
+	Span
+	finished bool
+}
+
+// movesOf returns the moves in the order in which they began.
+func movesOf(r Record) (moves []move) {
+	for i := range r.Engines {
+		e := &r.Engines[i]
+		for _, m := range e.moves() {
+			m.pool = r.model(e.Model).Pool
+			moves = append(moves, m)
+		}
+	}
+	slices.SortStableFunc(moves, func(a, b move) int { return a.From.Compare(b.From) })
+	return moves
+}
+
+// moves takes one that has no logged end to have lasted for as long as the engine was seen to.
+func (e *Engine) moves() (moves []move) {
+	open := false
+	for _, event := range e.Events {
+		switch event.Kind {
+		case engine.KindStart, engine.KindSleepBegin, engine.KindWakeBegin:
+			if !open {
+				moves, open = append(moves, move{engine: e, kind: event.Kind, Span: Span{event.Time, e.Seen}}), true
+			}
+		case engine.KindReady, engine.KindExit, engine.KindSleepEnd, engine.KindWakeEnd, engine.KindReloadEnd:
+			failed := event.Outcome == engine.Failed || event.Kind == engine.KindExit
+			// A wake from level 2 takes three calls.
+			goesOn := event.Kind == engine.KindReloadEnd || slices.Equal(event.Tags, []string{"weights"})
+			if open && (failed || !goesOn) {
+				last := &moves[len(moves)-1]
+				last.To, last.finished, open = event.Time, !failed, false
+			}
+		}
+	}
+	return moves
+}
+
+func overlaps(moves []move) (breaches []Breach) {
+	latest := map[string]move{}
+	for _, m := range moves {
+		if m.pool == "" {
+			continue
+		}
+		before := latest[m.pool]
+		if m.From.Before(before.To) {
+			breaches = append(breaches, breach(MovedAtOnce, "%s of %s at %s, while that of %s lasted from its %s at %s to %s",
+				m.kind, m.engine, stamp(m.From), before.engine, before.kind, stamp(before.From), stamp(before.To)))
+		}
+		if m.To.After(before.To) {
+			latest[m.pool] = m
+		}
+	}
+	return breaches
+}
+
+// overfills finds the starts and wakes that the neighbours left no room for, or that ran out of memory.
+func overfills(r Record, moves []move) (breaches []Breach) {
+	last := map[*Engine]move{}
+	for _, m := range moves {
+		if m.pool == "" {
+			continue
+		}
+		needed := r.model(m.engine.Model).AwakeMiB
+		for neighbour, its := range last {
+			if neighbour != m.engine && its.pool == m.pool {
+				needed += its.leavesMiB(r.model(neighbour.Model), m.From)
+			}
+		}
+		if m.kind != engine.KindSleepBegin && needed > plan.GPUMiB {
+			breaches = append(breaches, breach(DidNotFit, "%s of %s at %s called for %d MiB of %d", m.kind, m.engine, stamp(m.From), needed, plan.GPUMiB))
+		}
+		last[m.engine] = m
+	}
+	for _, e := range r.Engines {
+		for _, event := range e.Events {
+			if strings.Contains(event.Detail, gpu.ErrOutOfMemory.Error()) {
+				breaches = append(breaches, breach(DidNotFit, "%s at %s: %s", e, stamp(event.Time), event.Detail))
+			}
+		}
+	}
+	return breaches
+}
+
+// leavesMiB is the least that an engine holds at a time when this is its latest move.
+func (m move) leavesMiB(model plan.Model, at time.Time) int {
+	switch {
+	case m.engine.CoreSeen.Before(at):
+		return 0
+	case m.kind != engine.KindSleepBegin && m.finished && m.To.Before(at):
+		return model.AwakeMiB
+	}
+	return plan.AsleepMiB
+}

@@ -1,0 +1,54 @@
+package check
+
+import (
+	"slices"
+
+	"catnap.dev/catnap/test/chaos/plan"
+	"catnap.dev/catnap/test/sim/engine"
+)
+
+// landed reports whether a fault's model, or its pod if it had one, was in the middle of its aim.
+func (r Record) landed(f Fault, moves []move, stays map[string]stay) bool {
+	hits := func(model, pod string, during Span) bool {
+		return model == f.Model && (f.Pod == "" || pod == "" || pod == f.Pod) && during.holds(f.Struck)
+	}
+	inActivity := func(a Activity) bool { return hits(a.Model, a.Pod, a.Span) }
+	inMove := func(kind engine.Kind) bool {
+		return slices.ContainsFunc(moves, func(m move) bool { return m.kind == kind && hits(m.engine.Model, m.engine.Pod, m.Span) })
+	}
+	inRequest := func() bool {
+		for _, s := range stays {
+			if hits(s.engine.Model, s.engine.Pod, s.Span) {
+				return true
+			}
+		}
+		return false
+	}
+	switch f.Aim {
+	case plan.AtTraffic:
+		return inRequest()
+	case plan.AtDrain:
+		return slices.ContainsFunc(r.Drains, inActivity) && inRequest()
+	case plan.AtSleep:
+		return inMove(engine.KindSleepBegin)
+	case plan.AtWake:
+		return inMove(engine.KindWakeBegin)
+	case plan.AtSwap:
+		return slices.ContainsFunc(swaps(moves), inActivity)
+	}
+	return slices.ContainsFunc(r.Benchmarks, inActivity)
+}
+
+// swaps has two entries, one for each engine, wherever a sleep's next move on its GPU is another model's rise.
+func swaps(moves []move) (all []Activity) {
+	previous := map[string]move{}
+	for _, in := range moves {
+		out := previous[in.pool]
+		if in.pool != "" && out.kind == engine.KindSleepBegin && in.kind != engine.KindSleepBegin && in.engine.Model != out.engine.Model {
+			during := Span{out.From, in.To}
+			all = append(all, Activity{out.engine.Model, out.engine.Pod, during}, Activity{in.engine.Model, in.engine.Pod, during})
+		}
+		previous[in.pool] = in
+	}
+	return all
+}

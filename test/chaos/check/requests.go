@@ -1,0 +1,116 @@
+package check
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"catnap.dev/catnap/test/chaos/plan"
+	"catnap.dev/catnap/test/sim/engine"
+)
+
+// Outcome is how a request ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Answered         Outcome = "answered whole"
+	CallerLeft       Outcome = "left by its caller, as planned"
+	Outwaited        Outcome = "outwaited its limit, and was told so"
+	GatewayKilled    Outcome = "its gateway was killed"
+	SupervisorKilled Outcome = "its supervisor was killed"
+	EngineKilled     Outcome = "its engine was killed"
+	Breached         Outcome = "broke a rule"
+)
+
+// Outcomes lists them all.
+var Outcomes = []Outcome{Answered, CallerLeft, Outwaited, GatewayKilled, SupervisorKilled, EngineKilled, Breached}
+
+// stay is a request's time in an engine.
+type stay struct {
+	engine *Engine
+	Span
+}
+
+// staysOf finds, by request id, the engine that logged each request.
+func staysOf(r Record) map[string]stay {
+	stays := map[string]stay{}
+	for i := range r.Engines {
+		e := &r.Engines[i]
+		for _, event := range e.Events {
+			switch {
+			case event.RequestID == "":
+			case event.Kind == engine.KindRequest:
+				stays[event.RequestID] = stay{e, Span{event.Time, e.Seen}}
+			case event.Kind == engine.KindRequestEnd:
+				stays[event.RequestID] = stay{e, Span{stays[event.RequestID].From, event.Time}}
+			}
+		}
+	}
+	return stays
+}
+
+// judge takes the engine that logged the request, if one did. It returns a rule with Breached.
+func (r Record) judge(request Request, own *Engine) (Outcome, Rule) {
+	right := r.model(request.Model).Answers(request.Request)
+	failed := request.Message != "" || request.Broken != ""
+	switch {
+	case !slices.ContainsFunc(right, func(answer string) bool { return strings.HasPrefix(answer, request.Text) }),
+		request.Text != "" && strings.TrimPrefix(request.AnswerID, "chat") != "cmpl-"+request.ID:
+		return Breached, WrongAnswer
+	case request.GaveUp:
+		return Breached, NeverEnded
+	case request.Left:
+		return CallerLeft, ""
+	case !failed && request.Finished && request.Status == http.StatusOK && slices.Contains(right, request.Text):
+		return Answered, ""
+	case !failed:
+		return Breached, SilentlyCut
+	case request.Code == "wake_timeout" && own == nil && request.To.Sub(request.From) >= plan.HoldLimit:
+		return Outwaited, ""
+	}
+	for _, fault := range r.Faults {
+		for _, death := range fault.Deaths {
+			if outcome := excuse(request, own, death); outcome != "" {
+				return outcome, ""
+			}
+		}
+	}
+	return Breached, Unexcused
+}
+
+// excuse returns nothing unless the process died under this very request, which failed as that would make it.
+func excuse(request Request, own *Engine, death Death) Outcome {
+	outcome := SupervisorKilled
+	if death.Engine != 0 {
+		outcome = EngineKilled
+	}
+	lost := request.Code == "connection_lost" || request.Message == ""
+	switch {
+	case !death.overlaps(request.Span):
+	case death.Model == "":
+		if death.Pod == request.Gateway && request.Broken != "" {
+			return GatewayKilled
+		}
+	case own == nil:
+		// No log says which of a model's pods held a request that no engine saw.
+		if death.Model == request.Model && lost {
+			return outcome
+		}
+	case death.Pod != own.Pod:
+	case death.Engine == own.PID && (lost || request.Code == "500"),
+		death.Engine == 0 && lost && own.Events[0].Time.Before(death.To):
+		return outcome
+	}
+	return ""
+}
+
+func describe(r Request, own *Engine) string {
+	where := "no engine"
+	if own != nil {
+		where = own.String()
+	}
+	return fmt.Sprintf("request %s to %s, from %s to %s, through %s to %s: status %d, text %q under the id %q, error %q %q, connection %q",
+		r.ID, r.Name, stamp(r.From), stamp(r.To), r.Gateway, where, r.Status, r.Text, r.AnswerID, r.Code, r.Message, r.Broken)
+}

@@ -1,0 +1,88 @@
+package check
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"catnap.dev/catnap/test/chaos/plan"
+	"catnap.dev/catnap/test/sim/engine"
+)
+
+func TestRequests(t *testing.T) {
+	whole := Request{
+		Request: plan.Request{ID: "r1", Model: "own", Name: "own", Sentences: 1}, Gateway: "gateway-0", Span: span(10, 20),
+		Status: 200, Text: engine.Answer("own"), AnswerID: "chatcmpl-r1", Finished: true,
+	}
+	with := func(base Request, change func(*Request)) Request { change(&base); return base }
+	cut := with(whole, func(r *Request) { r.Text, r.Finished = " own says:", false })
+	broken := with(cut, func(r *Request) { r.Broken = "unexpected EOF" })
+	lost := with(broken, func(r *Request) { r.Code, r.Message = "connection_lost", "The connection broke" })
+	refused := func(code string) Request {
+		return Request{Request: whole.Request, Gateway: whole.Gateway, Span: whole.Span, Status: 503, Code: code, Message: "why"}
+	}
+	outwaited := with(refused("wake_timeout"), func(r *Request) { r.To = r.From.Add(plan.HoldLimit) })
+
+	gateway := Death{Pod: "gateway-0", Span: span(19, 21)}
+	supervisor := Death{Model: "own", Pod: "own-0", Span: span(19, 21)}
+	itsEngine := Death{Model: "own", Pod: "own-0", Engine: 7, Span: span(19, 21)}
+
+	for name, tt := range map[string]struct {
+		request Request
+		// held means that no engine logged it.
+		held    bool
+		death   Death
+		outcome Outcome
+		rule    Rule
+	}{
+		"a whole answer":                {request: whole, outcome: Answered},
+		"a caller who left":             {request: with(cut, func(r *Request) { r.Left = true }), outcome: CallerLeft},
+		"nonsense":                      {request: with(whole, func(r *Request) { r.Text = "!!!" }), rule: WrongAnswer},
+		"nonsense before a death":       {request: with(lost, func(r *Request) { r.Text = "!" }), death: itsEngine, rule: WrongAnswer},
+		"the base model for an adapter": {request: with(whole, func(r *Request) { r.Name = "sql" }), rule: WrongAnswer},
+		"a rival with no near tie":      {request: with(whole, func(r *Request) { r.Text = engine.RivalAnswer("own") }), rule: WrongAnswer},
+		"another caller's answer":       {request: with(whole, func(r *Request) { r.AnswerID = "cmpl-r11" }), rule: WrongAnswer},
+		"a clean end midway":            {request: cut, rule: SilentlyCut},
+		"which no death excuses":        {request: cut, death: itsEngine, rule: SilentlyCut},
+		"a short text that claims all":  {request: with(cut, func(r *Request) { r.Finished = true }), rule: SilentlyCut},
+		"a whole text with no end":      {request: with(whole, func(r *Request) { r.Finished = false }), rule: SilentlyCut},
+		"an error with no cause":        {request: with(refused(""), func(r *Request) { r.Message = "" }), held: true, rule: SilentlyCut},
+		"no end":                        {request: with(broken, func(r *Request) { r.GaveUp = true }), death: gateway, rule: NeverEnded},
+
+		"a timeout at the limit":         {request: outwaited, held: true, outcome: Outwaited},
+		"a timeout before it":            {request: refused("wake_timeout"), held: true, rule: Unexcused},
+		"a timeout that an engine ran":   {request: outwaited, rule: Unexcused},
+		"a long wait with another error": {request: with(outwaited, func(r *Request) { r.Code = "model_failed" }), held: true, rule: Unexcused},
+
+		"its gateway died":           {request: broken, death: gateway, outcome: GatewayKilled},
+		"another gateway died":       {request: broken, death: Death{Pod: "gateway-1", Span: gateway.Span}, rule: Unexcused},
+		"its gateway died before it": {request: broken, death: Death{Pod: "gateway-0", Span: span(8, 9)}, rule: Unexcused},
+		"its gateway died after it":  {request: broken, death: Death{Pod: "gateway-0", Span: span(21, 22)}, rule: Unexcused},
+		"its gateway refused it":     {request: refused("model_failed"), held: true, death: gateway, rule: Unexcused},
+
+		"its supervisor died":              {request: lost, death: supervisor, outcome: SupervisorKilled},
+		"another replica's died":           {request: lost, death: Death{Model: "own", Pod: "own-1", Span: supervisor.Span}, rule: Unexcused},
+		"the one before its engine's died": {request: lost, death: Death{Model: "own", Pod: "own-0", Span: span(10, 11)}, rule: Unexcused},
+		"a supervisor died holding it":     {request: refused("connection_lost"), held: true, death: supervisor, outcome: SupervisorKilled},
+		"another model's died":             {request: refused("connection_lost"), held: true, death: Death{Model: "a", Pod: "a-0", Span: supervisor.Span}, rule: Unexcused},
+		"it was refused during a death":    {request: refused("model_failed"), held: true, death: supervisor, rule: Unexcused},
+
+		"its engine died":              {request: lost, death: itsEngine, outcome: EngineKilled},
+		"its engine's core died":       {request: refused("500"), death: itsEngine, outcome: EngineKilled},
+		"another engine of a pod died": {request: lost, death: Death{Model: "own", Pod: "own-0", Engine: 8, Span: itsEngine.Span}, rule: Unexcused},
+	} {
+		t.Run(name, func(t *testing.T) {
+			record := Record{Cast: cast, Requests: []Request{tt.request}, Faults: []Fault{{Deaths: []Death{tt.death}}}}
+			if !tt.held {
+				record.Engines = []Engine{started("own", 12).served("r1", 14, 19)}
+			}
+			verdict, g := Round(record), NewWithT(t)
+			if tt.rule == "" {
+				g.Expect(verdict.Breaches).To(BeEmpty())
+				g.Expect(verdict.Outcomes).To(Equal(map[Outcome]int{tt.outcome: 1}))
+			} else {
+				g.Expect(rules(verdict.Breaches)).To(HaveExactElements(tt.rule))
+			}
+		})
+	}
+}

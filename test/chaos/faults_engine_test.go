@@ -1,0 +1,140 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"catnap.dev/catnap/test/chaos/plan"
+	"catnap.dev/catnap/test/sim/engine"
+)
+
+// noticeLimit bounds the wait for a fault to take effect. It outlasts the supervisor's patience with a hung wake.
+const noticeLimit = plan.HoldLimit
+
+// engineFaults are those that spoil the sleep or the wake that they are aimed at.
+var engineFaults = map[plan.Kind]func(*engine.Behaviour){
+	plan.SleepError:   func(b *engine.Behaviour) { b.SleepFault = engine.FaultError },
+	plan.SleepHang:    func(b *engine.Behaviour) { b.SleepFault = engine.FaultHang },
+	plan.SleepCrash:   func(b *engine.Behaviour) { b.SleepFault = engine.FaultCrash },
+	plan.WakeError:    func(b *engine.Behaviour) { b.WakeFault = engine.FaultError },
+	plan.WakeHang:     func(b *engine.Behaviour) { b.WakeFault = engine.FaultHang },
+	plan.WakeCrash:    func(b *engine.Behaviour) { b.WakeFault = engine.FaultCrash },
+	plan.ReloadError:  func(b *engine.Behaviour) { b.ReloadFault = engine.FaultError },
+	plan.ReloadHang:   func(b *engine.Behaviour) { b.ReloadFault = engine.FaultHang },
+	plan.ReloadCrash:  func(b *engine.Behaviour) { b.ReloadFault = engine.FaultCrash },
+	plan.Nonsense:     func(b *engine.Behaviour) { b.NonsenseAfterLevels = []int{1, 2} },
+	plan.LoseAdapters: func(b *engine.Behaviour) { b.LoseAdapters = true },
+}
+
+// strikeEngine strikes only an engine that has served. One that never could start is a mistake
+// in its spec, which Catnap tells callers of at once.
+func (b *blow) strikeEngine() {
+	served := b.engines.where(b.Model, func(e *run) bool { return e.hasServed() && (b.Pod == "" || e.Pod == b.Pod) })
+	if len(served) == 0 {
+		return
+	}
+	e := &served[b.Pick%len(served)]
+	b.Pod = e.Pod
+	switch b.Kind {
+	case plan.FreezeEngine:
+		b.freeze(func(signal syscall.Signal) error { return e.server.Signal(signal) })
+	case plan.KillEngine:
+		b.strikeNow()
+		b.killEngine(e, false)
+	case plan.KillEngineCore:
+		b.strikeNow()
+		b.killEngine(e, true)
+	default:
+		b.misbehave(e)
+	}
+}
+
+// killEngine counts an engine as dying until its server has gone, since that answers for a dead core.
+func (b *blow) killEngine(e *run, onlyCore bool) {
+	since, victim := time.Now(), e.server
+	if onlyCore {
+		victim = e.core
+	}
+	_ = victim.Kill() // It may have just ended.
+	b.insist("a killed engine to go", e.isGone)
+	b.Deaths = append(b.Deaths, e.death(since))
+}
+
+// misbehave turns one of the simulated engine's faults on, for all of the model's replicas, and off again.
+func (b *blow) misbehave(e *run) {
+	var sound engine.Behaviour
+	turnOn := func(fault func(*engine.Behaviour)) {
+		b.behave(b.Model, func(current *engine.Behaviour) {
+			sound = *current
+			sound.HoldAt = nil
+			fault(current)
+		})
+	}
+	turnOff := func() { b.behave(b.Model, func(current *engine.Behaviour) { *current = sound }) }
+	all := b.engines.where(b.Model, (*run).hasServed)
+
+	switch b.Kind {
+	case plan.StartError, plan.StartHang:
+		b.spoilRestart(e, turnOn)
+		turnOff()
+	case plan.StaleGauge, plan.SlowAborts:
+		turnOn(func(fault *engine.Behaviour) {
+			if fault.StaleRunningGauge = b.Kind == plan.StaleGauge; b.Kind == plan.SlowAborts {
+				fault.AbortLag = engine.Delay(2 * time.Second)
+			}
+		})
+		b.strikeNow()
+		time.Sleep(b.For)
+		turnOff()
+	case plan.Unhealthy:
+		since := time.Now()
+		turnOn(func(fault *engine.Behaviour) { fault.Unhealthy = true })
+		b.strikeNow()
+		// The supervisor kills such an engine, under whatever it is running.
+		for _, sick := range all {
+			if within(noticeLimit, sick.isGone) {
+				b.Deaths = append(b.Deaths, sick.death(since))
+			}
+		}
+		turnOff()
+	case plan.SleepHang:
+		turnOn(engineFaults[b.Kind])
+		b.strikeNow()
+		b.released.Wait()
+		time.Sleep(b.For)
+		turnOff()
+		// The supervisor would wait for 10 minutes, since a first sleep can take several.
+		for _, hung := range b.engines.where(b.Model, (*run).hasServed) {
+			b.killEngine(&hung, false)
+		}
+	default:
+		turnOn(engineFaults[b.Kind])
+		b.strikeNow()
+		within(noticeLimit, e.isGone)
+		turnOff()
+	}
+}
+
+// spoilRestart kills an engine, and has the next one fail or hang while it loads.
+func (b *blow) spoilRestart(e *run, turnOn func(func(*engine.Behaviour))) {
+	b.Struck = time.Now()
+	turnOn(func(fault *engine.Behaviour) {
+		if b.Kind == plan.StartError {
+			fault.StartError = "RuntimeError: a simulated fault"
+		} else {
+			fault.HoldAt = append(fault.HoldAt, engine.PointStart)
+		}
+	})
+	b.killEngine(e, false)
+	within(noticeLimit, func() bool {
+		return len(b.engines.where(b.Model, func(next *run) bool {
+			return next.Events[0].Time.After(b.Struck) && slices.ContainsFunc(next.Events, func(event engine.Event) bool {
+				return event.Kind == engine.KindExit || event.Point == engine.PointStart
+			})
+		})) > 0
+	})
+	time.Sleep(b.For)
+}
