@@ -12,8 +12,8 @@ type decision struct {
 	now     time.Time
 	members []*Member
 	seats   map[*Member][]seat
-	// owed holds the turns that someone has been evicted for.
-	owed map[string]bool
+	// owed holds the members whose turn someone has been evicted for.
+	owed map[*Member]bool
 	plan Plan
 }
 
@@ -22,15 +22,15 @@ func Decide(members []*Member, now time.Time) Plan {
 	if slices.ContainsFunc(members, func(m *Member) bool { return m.Contact == Unheard }) {
 		return Plan{}
 	}
-	d := &decision{now: now, members: members, seats: make(map[*Member][]seat, len(members)), owed: map[string]bool{}}
+	d := &decision{now: now, members: members, seats: make(map[*Member][]seat, len(members)), owed: map[*Member]bool{}}
 	for _, device := range Survey(members) {
 		for _, s := range device.seats {
 			d.seats[s.member] = append(d.seats[s.member], s)
 		}
 	}
 	for _, m := range members {
-		if m.EvictedFor != "" {
-			d.owed[m.EvictedFor] = true
+		if m.Turn != nil {
+			d.owed[m] = slices.ContainsFunc(members, func(other *Member) bool { return other.makesRoomFor(m) })
 		}
 	}
 	d.release()
@@ -57,7 +57,7 @@ func (d *decision) release() {
 
 func (d *decision) isEvictedInVain(m *Member) bool {
 	return m.Contact == Connected && m.State == Draining && m.EvictedFor != "" && !m.holdsTurn() && !m.Leaving &&
-		(m.isPinned() || !slices.ContainsFunc(d.members, func(w *Member) bool { return w.Waits() && w.Turn.ID == m.EvictedFor }))
+		(m.isPinned() || !slices.ContainsFunc(d.members, func(w *Member) bool { return w.Waits() && m.makesRoomFor(w) }))
 }
 
 // hopefuls returns the waiters that could ever fit. It judges those that could not before they
@@ -81,7 +81,7 @@ func (d *decision) hopefuls() (waiters []*Member) {
 // byClaimToGoFirst finishes the swaps that have begun, then serves the overdue in order. Among
 // the rest, the longest queue gains most from a swap.
 func (d *decision) byClaimToGoFirst(a, b *Member) int {
-	if order := cmp.Or(trueFirst(d.owed[a.Turn.ID], d.owed[b.Turn.ID]), trueFirst(d.isOverdue(a), d.isOverdue(b))); order != 0 {
+	if order := cmp.Or(trueFirst(d.owed[a], d.owed[b]), trueFirst(d.isOverdue(a), d.isOverdue(b))); order != 0 {
 		return order
 	}
 	if d.isOverdue(a) {
@@ -94,7 +94,7 @@ func (d *decision) admit(waiter *Member) {
 	if d.dismissAfterLongDrain(waiter) {
 		return
 	}
-	firm := d.isOverdue(waiter) || d.owed[waiter.Turn.ID]
+	firm := d.isOverdue(waiter) || d.owed[waiter]
 	if d.mayMove(waiter) {
 		short := d.shortfall(waiter)
 		if short.isMet() {
@@ -118,7 +118,7 @@ func (d *decision) admit(waiter *Member) {
 // dismissAfterLongDrain ends the wait. That leaves the drain in vain, so it is called off next.
 func (d *decision) dismissAfterLongDrain(waiter *Member) bool {
 	for _, m := range d.members {
-		if m.EvictedFor == waiter.Turn.ID && m.State == Draining && m.Turn == nil && d.reached(m.Since, waiter.Pool.DrainTimeout) {
+		if m.makesRoomFor(waiter) && m.State == Draining && m.Turn == nil && d.reached(m.Since, waiter.Pool.DrainTimeout) {
 			message := fmt.Sprintf("the model %s has its GPU, and did not finish its requests within the pool's drainTimeout of %s", m.Model, waiter.Pool.DrainTimeout)
 			d.order(Order{To: waiter.ID, Kind: Dismiss, Turn: waiter.Turn.ID, Verdict: Verdict{Message: message}})
 			return true
@@ -155,7 +155,7 @@ func (d *decision) grant(m *Member) {
 	for _, s := range d.seats[m] {
 		s.device.locked = true
 	}
-	d.order(Order{To: m.ID, Kind: Grant, Turn: m.Turn.ID, Swap: d.owed[m.Turn.ID]})
+	d.order(Order{To: m.ID, Kind: Grant, Turn: m.Turn.ID, Swap: d.owed[m]})
 }
 
 func (d *decision) reserve(m *Member) {

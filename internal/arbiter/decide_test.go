@@ -144,6 +144,7 @@ func TestDecide(t *testing.T) {
 		"a long drain is given up":        {node: all(w(overdue), member("a", Draining, 60, busy, evictedFor("w", time.Minute))), want: "dismiss w"},
 		"and one that nobody waits for":   {node: all(w(), member("a", Draining, 60, busy, evictedFor("w", 0))), want: "reprieve a"},
 		"without NVML, one is awake":      {node: all(w(waiting, blind), member("a", Awake, 1)), want: "sleep a"},
+		"so too if nobody has it":         {node: all(w(waiting, blind), member("a", Awake, 1, blind, func(m *Member) { m.Namespace, m.Pool.Key = "theirs", "theirs" })), want: "block w"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got, _ := c.node.decide(c.foreign); got != c.want {

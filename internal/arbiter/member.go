@@ -82,7 +82,8 @@ type GPU struct {
 
 // Member is one pod.
 type Member struct {
-	ID string
+	ID        string
+	Namespace string
 	// Model names it to users.
 	Model string
 	// Claim is its ResourceClaim, if it has one.
@@ -126,6 +127,11 @@ func (m *Member) clone() *Member {
 
 func (m *Member) asks(move Move) bool {
 	return m.Contact == Connected && m.Turn != nil && !m.Turn.Granted && m.Turn.Move == move
+}
+
+// makesRoomFor believes a member only about its own pool.
+func (m *Member) makesRoomFor(waiter *Member) bool {
+	return m.EvictedFor != "" && waiter.Turn != nil && m.EvictedFor == waiter.Turn.ID && m.Pool.Key == waiter.Pool.Key
 }
 
 func (m *Member) holdsTurn() bool { return m.Turn != nil && m.Turn.Granted }

@@ -78,11 +78,15 @@ func Survey(members []*Member) []*Device {
 }
 
 // seatBlind puts a member with no NVML on every GPU that it may be using: those of its claim,
-// or else all that the node has outside claims.
+// or else all that the node has outside claims. Anyone can say that they are blind, so where a
+// GPU is known, that counts only if the member's own namespace is on it.
 func seatBlind(m *Member, devices []*Device) []*Device {
 	seated := false
 	for _, d := range devices {
-		if slices.ContainsFunc(d.Members, func(other *Member) bool { return other.Claim == m.Claim }) {
+		mayShare := func(other *Member) bool {
+			return other.Claim == m.Claim && (other.Namespace == m.Namespace || d.UUID == "" && m.Claim == "")
+		}
+		if slices.ContainsFunc(d.Members, mayShare) {
 			d.Members, d.Measured, seated = append(d.Members, m), false, true
 		}
 	}

@@ -63,7 +63,7 @@ func (d *decision) neighbours(of *Member) (neighbours []*Member) {
 func (d *decision) chooseVictims(waiter *Member, short amounts) ([]offer, bool) {
 	all := d.neighbours(waiter)
 	preferred := slices.DeleteFunc(slices.Clone(all), func(m *Member) bool {
-		if m.EvictedFor == waiter.Turn.ID {
+		if m.makesRoomFor(waiter) {
 			return false
 		}
 		// Someone else's drain has no deadline, so the overdue do not count on it.

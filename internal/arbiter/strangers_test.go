@@ -1,0 +1,49 @@
+package arbiter
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+)
+
+// liar says anything, except that it is on our GPU.
+func liar(random *rand.Rand) *Member {
+	number := func() int64 { return pick[int64](random, 0, -1, 1, 50, 100, math.MaxInt64, math.MinInt64) }
+	moment := func() time.Time { return now.Add(time.Duration(number())) }
+	m := &Member{
+		ID: "liar", Namespace: "theirs", Claim: pick(random, "", "claim"), Pool: Pool{Key: "theirs"},
+		Standing: &Standing{Pinned: pick(random, true, false)}, Contact: pick(random, Connected, Lost),
+		State: pick(random, Empty, Awake, Draining, Asleep), Since: moment(), LastUsed: moment(), ReadAt: moment(), Requests: int(number()),
+		Turn:       pick(random, nil, &Turn{ID: pick(random, "", "w", "a"), Move: pick(random, Start, Wake, Sleep, Stop, ""), Since: moment(), Granted: pick(random, true, false)}),
+		EvictedFor: pick(random, "", "w", "a"), Stopping: pick(random, true, false),
+	}
+	for range random.IntN(3) {
+		m.GPUs = append(m.GPUs, GPU{UUID: pick(random, "", "1"), Total: number(), Used: number(), Free: number(), Held: number(), Awake: number(), Asleep: number()})
+	}
+	return m
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func TestAnotherNamespaceChangesNothingOnAGPUThatItDoesNotName(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	ordersToUs := func(n node) []Order {
+		return slices.DeleteFunc(Decide(n, now).Orders, func(order Order) bool { return order.To == "liar" })
+	}
+	for round := range 5000 {
+		ours := all(
+			member("w", Asleep, 50, pick(random, waiting, overdue)),
+			member("a", pick(random, Awake, Draining, Asleep), 60, pick(random, cold, busy, waiting, evictedFor("w", 0))))
+		claim := pick(random, "", "claim")
+		for _, m := range ours {
+			m.Claim = claim
+		}
+		ours.decide(0)
+		other := liar(random)
+		if got, want := ordersToUs(append(all(other), ours...)), ordersToUs(ours); !slices.Equal(got, want) {
+			t.Fatalf("round %d: beside %+v the orders are %+v, and alone %+v", round, other, got, want)
+		}
+	}
+}
