@@ -25,6 +25,8 @@ const (
 	PathLive = "/healthz"
 	// PathReady answers while the pod should get requests.
 	PathReady = "/readyz"
+	// PathGroup is where followers join their leader, with a token of their own.
+	PathGroup = "/group"
 
 	maxMessageBytes = 1 << 20
 )

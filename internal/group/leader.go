@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"catnap.dev/catnap/internal/control"
 )
 
 const dialTimeout = 5 * time.Second
@@ -27,7 +29,7 @@ func Join(ctx context.Context, address string, membership Membership, key string
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	socket, _, err := websocket.Dial(ctx, "ws://"+address+Path, &websocket.DialOptions{ //nolint:bodyclose // Dial closes it.
+	socket, _, err := websocket.Dial(ctx, "ws://"+address+control.PathGroup, &websocket.DialOptions{ //nolint:bodyclose // Dial closes it.
 		HTTPClient: direct, HTTPHeader: http.Header{"Authorization": {"Bearer " + token}},
 	})
 	if err != nil {

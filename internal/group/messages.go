@@ -11,9 +11,6 @@ import (
 	"catnap.dev/catnap/internal/vllm"
 )
 
-// Path is on a leader's control port.
-const Path = "/group"
-
 // Look says what a reading is for.
 type Look string
 

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"catnap.dev/catnap/internal/control"
-	"catnap.dev/catnap/internal/group"
 	"catnap.dev/catnap/internal/instrument"
 	"catnap.dev/catnap/internal/units"
 )
@@ -39,7 +38,7 @@ func (s *supervisor) controlHandler() http.Handler {
 	mux.Handle("/", s.control.Handler())
 	mux.Handle(instrument.PathPrefix, s.control.GuardInstruments(instrument.Handler(s.instruments)))
 	if s.lobby != nil {
-		mux.Handle("GET "+group.Path, s.lobby)
+		mux.Handle("GET "+control.PathGroup, s.lobby)
 	}
 	return mux
 }

@@ -20,7 +20,6 @@ import (
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/control"
-	"catnap.dev/catnap/internal/group"
 	"catnap.dev/catnap/internal/workload"
 	"catnap.dev/catnap/test/localcluster/lws"
 	"catnap.dev/catnap/test/sim/engine"
@@ -99,7 +98,7 @@ var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
 		leader, follower := m.group()
 		Expect(m.selected()).To(ConsistOf(leaderName))
 		Expect(m.get(urlOf(follower, control.ServingPort), "/health").Broken).To(MatchError(syscall.ECONNREFUSED))
-		Expect(m.get(urlOf(leader, control.Port), group.Path).Status).To(Equal(http.StatusUnauthorized))
+		Expect(m.get(urlOf(leader, control.Port), control.PathGroup).Status).To(Equal(http.StatusUnauthorized))
 
 		var scale autoscalingv1.Scale
 		Expect(kube.SubResource("scale").Get(ctx, m.object, &scale)).To(Succeed())
