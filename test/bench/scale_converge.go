@@ -138,12 +138,7 @@ func (r *rig) awaitStatuses(ctx context.Context, sinceVersion string, size int) 
 
 // countListed counts the crowd's models that a gateway has both a route and a key for.
 func countListed(ctx context.Context, gateway path) (int, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+gateway.address+"/"+crowdNamespace+"/v1/models", nil)
-	if err != nil {
-		return 0, err
-	}
-	request.Header.Set("Authorization", "Bearer "+crowdKey)
-	resp, err := new(http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	resp, err := get(ctx, "http://"+gateway.address+"/"+crowdNamespace+"/v1/models", http.Header{"Authorization": {"Bearer " + crowdKey}})
 	if err != nil {
 		return 0, err
 	}

@@ -57,31 +57,18 @@ func (r *rig) replaceOperators(ctx context.Context, node *crowd.Node) (int64, er
 	if err := r.client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(catnapNamespace), operatorPods); err != nil {
 		return 0, err
 	}
-	if err := await(ctx, "new operators to reach every pod", func(ctx context.Context) (bool, error) {
+	if err := await(ctx, "the old operators to go", func(ctx context.Context) (bool, error) {
 		var pods corev1.PodList
 		err := r.client.List(ctx, &pods, client.InNamespace(catnapNamespace), operatorPods)
-		allNew := len(pods.Items) > 0 && !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return !workload.IsReady(&pod) })
-		return allNew && node.Attended() == manyModels, err
+		return len(pods.Items) > 0 && !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return !workload.IsReady(&pod) }), err
 	}); err != nil {
 		return 0, err
 	}
-	if err := r.awaitIdleOperators(ctx); err != nil {
+	node.ForgetSettings()
+	if err := await(ctx, "the new leader to reconcile every model", func(context.Context) (bool, error) { return node.HasSettings(), nil }); err != nil {
 		return 0, err
 	}
 	return r.peakOf(ctx, operatorPods)
-}
-
-func (r *rig) awaitIdleOperators(ctx context.Context) error {
-	const window, busy = 2 * time.Second, 50 * time.Millisecond
-	return await(ctx, "the operators to fall idle", func(ctx context.Context) (bool, error) {
-		before, err := r.cpuTimes(ctx)
-		if err != nil {
-			return false, err
-		}
-		time.Sleep(window)
-		after, err := r.cpuTimes(ctx)
-		return after.since(before).operators < busy, err
-	})
 }
 
 // unrelatedPod names a scheduler that does not exist, and so never runs.

@@ -31,6 +31,7 @@ type crowded struct {
 	// operatorPeak and gatewayPeak are the most that any one process has had resident.
 	operatorPeak, gatewayPeak int64
 	idleSupervisor            int64
+	series                    int
 }
 
 func measureScale(ctx context.Context, r *rig) ([]figure, error) {
@@ -75,6 +76,9 @@ func (r *rig) measureCrowd(ctx context.Context, size int) (c crowded, err error)
 	if c.wakes, err = r.timeWakes(ctx, p, model); err != nil {
 		return c, err
 	}
+	if c.series, err = r.scrape(ctx); err != nil {
+		return c, err
+	}
 	if c.operatorPeak, err = r.peakOf(ctx, operatorPods); err != nil {
 		return c, err
 	}
@@ -103,7 +107,7 @@ func compareCrowds(few, many crowded) []figure {
 			name: "Operator memory, at 1,000 models ÷ at 100", value: float64(many.operatorPeak) / float64(few.operatorPeak), format: "%.2f", limit: new(12.0),
 			basis: fmt.Sprintf("%s ÷ %s", units.Bytes(many.operatorPeak), units.Bytes(few.operatorPeak)),
 		},
-		mebibytes("Operator memory at 1,000 models", many.operatorPeak, new(250.0), "peak resident memory"),
+		mebibytes("Operator memory at 1,000 models", many.operatorPeak, new(250.0), fmt.Sprintf("peak resident memory, with scrapes of %d series", many.series)),
 		mebibytes("Gateway memory at 1,000 models", many.gatewayPeak, nil, "peak resident memory; "+units.Bytes(few.gatewayPeak)+" at 100"),
 		mebibytes("An idle supervisor", max(few.idleSupervisor, many.idleSupervisor), new(25.0), fmt.Sprintf("resident memory, after %d wakes", wakeRounds)),
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -73,16 +74,22 @@ func (n *Node) Stop() {
 	n.tasks.Wait()
 }
 
-// Attended counts the pods to which an operator has a stream open.
-func (n *Node) Attended() (count int) {
+// ForgetSettings has every pod report that its settings are out of date, which an operator mends as it reconciles.
+func (n *Node) ForgetSettings() {
+	for _, s := range n.all() {
+		s.forgetSettings()
+	}
+}
+
+// HasSettings reports whether every pod has been sent them since.
+func (n *Node) HasSettings() bool {
+	return !slices.ContainsFunc(n.all(), func(s *supervisor) bool { return s.Report().SettingsSerial == 0 })
+}
+
+func (n *Node) all() []*supervisor {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, s := range n.supervisors {
-		if s.server.UnattendedFor() == 0 {
-			count++
-		}
-	}
-	return count
+	return n.supervisors
 }
 
 func (n *Node) run(ctx context.Context, pod *corev1.Pod, ip string) error {

@@ -58,6 +58,13 @@ func (s *supervisor) startEngine() {
 	s.enter(control.Awake, control.Entry{Kind: control.Started, Took: s.report.Engine.ColdStart})
 }
 
+func (s *supervisor) forgetSettings() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.settings.Serial = 0
+	s.server.StateChanged()
+}
+
 // enter needs the lock.
 func (s *supervisor) enter(state control.State, entry control.Entry) {
 	entry.Seq = int64(len(s.report.Journal) + 1)
