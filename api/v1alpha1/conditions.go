@@ -48,6 +48,7 @@ const (
 	ReasonSecretMissing          = "SecretMissing"
 	ReasonObjectRefused          = "ObjectRefused"
 	ReasonLeaderWorkerSetMissing = "LeaderWorkerSetMissing"
+	ReasonGatewayFull            = "GatewayFull"
 	ReasonSupervisorUnreachable  = "SupervisorUnreachable"
 )
 

@@ -72,7 +72,7 @@ func runOperator(ctx context.Context, flags operatorFlags) error {
 	models.Keyring = &credentials.Keyring{Changed: models.EnqueueAll}
 	models.Gateways = &gateways.Fleet{
 		Client: manager.GetClient(), Namespace: flags.namespace, Keyring: models.Keyring,
-		DemandChanged: models.Enqueue, Changed: models.EnqueueAll,
+		DemandChanged: models.EnqueueFirst, Changed: models.EnqueueAll,
 	}
 	models.Referee = &gpupool.Referee{Client: manager.GetClient(), Keyring: models.Keyring}
 	pools := &gpupool.Reconciler{Client: manager.GetClient(), Referee: models.Referee, Metrics: &metrics.Pools{}}

@@ -24,18 +24,21 @@ import (
 // step that fails does not keep the model from sleeping and waking.
 func (r *Reconciler) act(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, plan policy.Plan) error {
 	settingsErr := r.applySettings(ctx, model, seen)
-	var groupsErr error
-	if seen.GroupsUnavailable && plan.Running() > 0 {
-		groupsErr = errNoGroups
+	var lack error
+	switch {
+	case seen.GroupsUnavailable && plan.Running() > 0:
+		lack = errNoGroups
+	case seen.GatewayFull:
+		lack = errNoPort
 	}
 	defer sendCommands(seen, plan)
 	return errors.Join(
 		settingsErr,
-		groupsErr,
+		lack,
 		r.applyService(ctx, model),
 		r.applyGatewaySlice(ctx, model, seen, plan),
 		r.applyTraffic(ctx, seen, plan),
-		r.applyWorkloads(ctx, model, seen, plan, settingsErr == nil && !seen.GroupsUnavailable && seen.KeyProblem == "" && seen.PoolProblem == nil),
+		r.applyWorkloads(ctx, model, seen, plan, settingsErr == nil && !seen.GroupsUnavailable && !seen.GatewayFull && seen.KeyProblem == "" && seen.PoolProblem == nil),
 	)
 }
 

@@ -68,7 +68,9 @@ func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeploymen
 		return nil, err
 	}
 	seen.NameOwners = policy.NameOwners(rivals)
-	if seen.GatewayPort, err = r.ports.assign(ctx, r.Client, model); err != nil {
+	if seen.GatewayPort, err = r.ports.assign(ctx, r.Client, model); errors.Is(err, errNoPort) {
+		seen.GatewayFull = true
+	} else if err != nil {
 		return nil, err
 	}
 	var benchmarks v1alpha1.ModelBenchmarkList

@@ -20,6 +20,9 @@ const (
 	gatewayPorts     = control.MaxRoutedModels
 )
 
+// errNoPort has the model tried again, since no watch tells of a port that has come free.
+var errNoPort = errors.New("all of the gateway's ports for models are taken")
+
 // portAllocator gives each model a gateway port of its own. The record is in the models' status.
 type portAllocator struct {
 	mu     sync.Mutex
@@ -48,7 +51,7 @@ func (a *portAllocator) assign(ctx context.Context, cache client.Reader, model *
 			return port, nil
 		}
 	}
-	return 0, errors.New("all 10000 of the gateway's ports for models are taken")
+	return 0, errNoPort
 }
 
 func (a *portAllocator) release(uid types.UID) {

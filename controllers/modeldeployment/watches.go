@@ -95,6 +95,11 @@ func (r *Reconciler) Enqueue(model types.NamespacedName) {
 	r.trigger.Add(ctrl.Request{NamespacedName: model})
 }
 
+// EnqueueFirst reconciles a model that callers wait for, however many others have just been applied.
+func (r *Reconciler) EnqueueFirst(model types.NamespacedName) {
+	r.trigger.AddFirst(ctrl.Request{NamespacedName: model})
+}
+
 // EnqueueAll reconciles every model.
 func (r *Reconciler) EnqueueAll() {
 	var models v1alpha1.ModelDeploymentList

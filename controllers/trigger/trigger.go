@@ -3,10 +3,12 @@ package trigger
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -14,19 +16,28 @@ import (
 
 // Source is a controller's source of requests. Its zero value is ready for use.
 type Source struct {
-	queue atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]
+	queue atomic.Pointer[priorityqueue.PriorityQueue[reconcile.Request]]
 }
 
 // Start implements source.Source.
 func (s *Source) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	s.queue.Store(&queue)
+	prioritized, ok := queue.(priorityqueue.PriorityQueue[reconcile.Request])
+	if !ok {
+		return errors.New("the controller's queue has no priorities")
+	}
+	s.queue.Store(&prioritized)
 	return nil
 }
 
 // Add never blocks. Before the controller starts it does nothing, since a start reconciles everything.
-func (s *Source) Add(request reconcile.Request) {
+func (s *Source) Add(request reconcile.Request) { s.add(request, 0) }
+
+// AddFirst is Add for a request that goes ahead of any backlog.
+func (s *Source) AddFirst(request reconcile.Request) { s.add(request, 1) }
+
+func (s *Source) add(request reconcile.Request, priority int) {
 	if queue := s.queue.Load(); queue != nil {
-		(*queue).Add(request)
+		(*queue).AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, request)
 	}
 }
 

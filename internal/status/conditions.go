@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/workload"
 )
 
@@ -82,6 +83,8 @@ func (s *summary) blocker() *finding {
 		return found(s.PoolProblem.Reason, "%s", s.PoolProblem.Message)
 	case s.GroupsUnavailable && s.plan.Running() > 0:
 		return found(v1alpha1.ReasonLeaderWorkerSetMissing, "spec.nodes is above 1, and this cluster does not serve LeaderWorkerSet (leaderworkerset.x-k8s.io/v1) to the operator. Install it")
+	case s.GatewayFull:
+		return found(v1alpha1.ReasonGatewayFull, "The gateway serves %d models, which is its limit. Delete one, or set spec.exposure to ServiceOnly", control.MaxRoutedModels)
 	case s.refusal != "":
 		return found(v1alpha1.ReasonObjectRefused, "%s", capitalize(s.refusal))
 	}

@@ -30,6 +30,8 @@ type Observation struct {
 	NameOwners  map[string]*v1alpha1.ModelDeployment
 	GatewayURL  string
 	GatewayPort int32
+	// GatewayFull means that the model needs a port, and none is left.
+	GatewayFull bool
 	// KeyProblem says why the API key cannot be used, and SecretProblem why no pod can start.
 	KeyProblem, SecretProblem string
 	// Claims are those of the model's pool, if it has any.

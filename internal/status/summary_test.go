@@ -33,6 +33,7 @@ func TestConditions(t *testing.T) {
 	park := func(s *scene) { s.plan.Replicas[0] = policy.ReplicaPlan{Parked: true} }
 	shrink := func(s *scene) { delete(s.plan.Replicas, 1) }
 	loseKey := func(s *scene) { s.KeyProblem = "no key" }
+	fillGateway := func(s *scene) { s.GatewayFull = true }
 	refuse := func(s *scene) { s.refusal = "the Deployment was refused" }
 	// Each want is the phase, then Ready, then the other conditions that are true.
 	for name, c := range map[string]struct {
@@ -53,6 +54,7 @@ func TestConditions(t *testing.T) {
 		"a free reason":    {sceneOf(waiting("rpc error: code = 2")), "Failed False/EngineFailed Stalled/EngineFailed"},
 		"a newer state":    {sceneOf(reporting(control.Report{State: "Dozing"})), "Starting True/Serving Reconciling/Starting"},
 		"no key":           {sceneOf(awake()).with(loseKey), "Failed False/SecretMissing Stalled/SecretMissing"},
+		"no port":          {sceneOf().with(fillGateway), "Failed False/GatewayFull Stalled/GatewayFull"},
 		"a refused update": {sceneOf(awake()).with(updating).with(refuse), "Awake False/ObjectRefused Stalled/ObjectRefused"},
 	} {
 		t.Run(name, func(t *testing.T) {
