@@ -90,6 +90,10 @@ func (o *Observation) podTrouble(pod *corev1.Pod) (health, bool) {
 		if waiting == nil || slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason) {
 			continue
 		}
+		if awaitsRestartAfterKill(container) {
+			// Not a failure, which would have the gateways refuse the requests that they can hold.
+			return health{v1alpha1.PhaseStarting, waiting.Reason, fmt.Sprintf("its container %s was killed, and restarts after the kubelet's back-off", container.Name)}, true
+		}
 		message := fmt.Sprintf("its container %s cannot start: %s", container.Name, cmp.Or(waiting.Message, waiting.Reason))
 		if last := container.LastTerminationState.Terminated; last != nil {
 			message = strings.TrimSpace(fmt.Sprintf("its container %s keeps ending, last with %s (status %d) %s", container.Name, last.Reason, last.ExitCode, last.Message))
@@ -97,6 +101,14 @@ func (o *Observation) podTrouble(pod *corev1.Pod) (health, bool) {
 		return health{v1alpha1.PhaseFailed, reasonOr(waiting.Reason, v1alpha1.ReasonEngineFailed), message}, true
 	}
 	return health{}, false
+}
+
+// awaitsRestartAfterKill tells a supervisor that was killed from outside from one that cannot run, or has too little memory.
+func awaitsRestartAfterKill(container corev1.ContainerStatus) bool {
+	const killed = 128 + 9
+	last := container.LastTerminationState.Terminated
+	return container.Name == v1alpha1.EngineContainer && container.State.Waiting.Reason == "CrashLoopBackOff" &&
+		last != nil && last.ExitCode == killed && last.Reason != "OOMKilled"
 }
 
 var validReason = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{0,127}$`)
