@@ -46,7 +46,9 @@ func (s *supervisor) runEngine(ctx context.Context, onDemand bool) run {
 	sampling := startSampler(e.ctx, startSampleInterval, func() readings { return s.readAll(e) })
 	if !e.awaitHealth(s.stopping) {
 		s.stopEngine(e)
-		return failedStart(e.explainStart())
+		failed, log := failedStart(e.explainStart()), e.output.read()
+		failed.disturbed = log.StartWasDisturbed()
+		return failed
 	}
 	if e.startPeaks, err = e.withTorchPeaks(sampling.stop()); err != nil {
 		s.log.Error(err, "PyTorch's peaks during the start are unknown")

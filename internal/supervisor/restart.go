@@ -25,6 +25,8 @@ type run struct {
 	lasted  time.Duration
 	// served means that it was sent a request.
 	served bool
+	// disturbed means that its start was spoilt by a neighbour, as by one that died.
+	disturbed bool
 }
 
 // restartPolicy decides when the next engine starts.
@@ -54,7 +56,7 @@ func (p *restartPolicy) after(r run) (delay time.Duration, failing bool) {
 	}
 	p.backOff = min(max(2*p.backOff, shortest), longest)
 	p.everStarted = p.everStarted || r.started
-	return p.backOff, !p.everStarted || p.uselessRuns >= maxUselessRuns
+	return p.backOff, !p.everStarted && !r.disturbed || p.uselessRuns >= maxUselessRuns
 }
 
 // afterEviction clears the slate, since that engine worked until it was told to stop.

@@ -13,6 +13,7 @@ import (
 func TestRestartPolicy(t *testing.T) {
 	failed := control.Entry{Kind: control.EngineFailed}
 	noStart := run{entry: failed}
+	disturbed := run{entry: failed, disturbed: true}
 	crash := run{entry: failed, started: true, lasted: time.Second}
 	crashInUse := run{entry: failed, started: true, lasted: time.Second, served: true}
 	steady := run{entry: failed, started: true, lasted: steadyRun}
@@ -24,6 +25,8 @@ func TestRestartPolicy(t *testing.T) {
 		failing bool
 	}{
 		"a first start that fails gives up its requests": {[]run{noStart}, 100 * time.Millisecond, true},
+		"unless a neighbour spoilt it":                   {[]run{disturbed}, 100 * time.Millisecond, false},
+		"and does not keep doing so":                     {[]run{disturbed, disturbed, disturbed}, 400 * time.Millisecond, true},
 		"a crash keeps them":                             {[]run{crash}, 100 * time.Millisecond, false},
 		"so does one failed restart":                     {[]run{crash, noStart}, 200 * time.Millisecond, false},
 		"three useless runs do not":                      {[]run{crash, noStart, crash}, 400 * time.Millisecond, true},

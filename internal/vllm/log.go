@@ -82,6 +82,9 @@ func (l *Log) StartupError() string {
 	return "its log names no error, and ends with: " + l.lastLine
 }
 
+// StartWasDisturbed reports whether a start failed because another process freed GPU memory meanwhile.
+func (l *Log) StartWasDisturbed() bool { return strings.Contains(l.cause, "Error in memory profiling") }
+
 // DeviceError returns the last GPU error while serving. Other errors from that time are not
 // kept, since they can quote a prompt.
 func (l *Log) DeviceError() string { return l.deviceCause }
