@@ -1,6 +1,7 @@
 package gpupool
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -26,6 +27,8 @@ type member struct {
 	changed  func()
 	// hasNews means that changed is about to be called.
 	hasNews bool
+	// struckOff means that its pod has gone from the API, as a force-deleted one does while it still runs.
+	struckOff bool
 
 	dialledAt, lastBusy time.Time
 	view                control.View[control.Report]
@@ -43,7 +46,7 @@ func poolOf(pod *corev1.Pod) types.NamespacedName {
 func (m *member) asSeen(now time.Time) (arbiter.Member, bool) {
 	seen := arbiter.Member{
 		ID: string(m.pod.UID), Model: m.pod.Labels[v1alpha1.LabelModel], Claim: workload.ClaimOf(&m.pod.Spec),
-		Pool: m.terms, Standing: m.standing, Leaving: !m.pod.DeletionTimestamp.IsZero(),
+		Pool: m.terms, Standing: m.standing, Leaving: m.struckOff || !m.pod.DeletionTimestamp.IsZero(),
 	}
 	report, at := m.view.Report, m.view.ReceivedAt
 	switch {
@@ -53,7 +56,7 @@ func (m *member) asSeen(now time.Time) (arbiter.Member, bool) {
 		seen.Contact = arbiter.Lost
 	}
 	present := m.view.Connected || slices.ContainsFunc(m.pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return c.Name == v1alpha1.EngineContainer && c.State.Running != nil
+		return c.Name == v1alpha1.EngineContainer && (c.State.Running != nil || hasRestarted(c, report))
 	})
 	if report == nil || report.Share == nil {
 		return seen, present
@@ -73,6 +76,14 @@ func (m *member) asSeen(now time.Time) (arbiter.Member, bool) {
 		seen.EvictedFor, seen.Stopping = eviction.Turn, eviction.Stop && seen.State != arbiter.Empty
 	}
 	return seen, present
+}
+
+// hasRestarted reports whether a report comes from after the container's end, so that its status is behind.
+// Both times are the node's.
+func hasRestarted(container corev1.ContainerStatus, report *control.Report) bool {
+	end := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
+	// The API drops fractions of a second.
+	return end != nil && !end.FinishedAt.IsZero() && report != nil && report.Share != nil && report.Share.ReadAt.After(end.FinishedAt.Add(time.Second))
 }
 
 // In every other state, a member has no engine that could be evicted.

@@ -18,6 +18,8 @@ const (
 	resendAfter = time.Second
 	// A swap is a flurry of reports. The reconcilers wait it out, and leave the processor to the turns.
 	newsDelay = 25 * time.Millisecond
+	// A killed supervisor's link ends before its engine does, and no kubelet tells of that for a pod that has gone.
+	afterlife = 2 * time.Second
 )
 
 // Referee runs the arbiter on each report, straight from the link that brought it. It owns the
@@ -74,6 +76,9 @@ func (r *Referee) hear(m *member, view control.View[control.Report]) {
 	clear(m.told)
 	if view.Connected && view.Report.Requests > 0 {
 		m.lastBusy = view.ReceivedAt
+	}
+	if m.struckOff && !view.Connected {
+		time.AfterFunc(afterlife, func() { r.dropIfSilent(m) })
 	}
 	r.arbitrate(m.pod.Spec.NodeName)
 	if !m.hasNews {

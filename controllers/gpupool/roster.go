@@ -45,8 +45,11 @@ func (r *Referee) enrol(ctx context.Context, nodeName string) error {
 
 	n := r.node(nodeName)
 	for uid, m := range n.members {
-		if running[uid] == nil {
+		// One that still speaks may be in the middle of a turn.
+		if running[uid] == nil && !m.struckOff && !m.view.Connected {
 			r.drop(n, m)
+		} else {
+			m.struckOff = running[uid] == nil
 		}
 	}
 	for uid, pod := range running {
@@ -59,11 +62,26 @@ func (r *Referee) enrol(ctx context.Context, nodeName string) error {
 		r.dial(ctx, m)
 		r.PoolChanged(m.pool())
 	}
+	r.settle(nodeName)
+	return nil
+}
+
+// dropIfSilent forgets a pod that was struck off, once its link has ended too.
+func (r *Referee) dropIfSilent(m *member) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if nodeName := m.pod.Spec.NodeName; r.members[m.pod.UID] == m && m.struckOff && !m.view.Connected {
+		r.drop(r.nodes[nodeName], m)
+		r.settle(nodeName)
+	}
+}
+
+// settle follows a change in a node's members.
+func (r *Referee) settle(nodeName string) {
 	r.arbitrate(nodeName)
-	if len(n.members) == 0 {
+	if len(r.nodes[nodeName].members) == 0 {
 		delete(r.nodes, nodeName)
 	}
-	return nil
 }
 
 func (r *Referee) node(name string) *node {

@@ -1,0 +1,39 @@
+package gpupool
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
+)
+
+func TestALostMemberKeepsItsTurnUntilItsOwnContainerHasEnded(t *testing.T) {
+	noon := time.Date(2027, time.January, 4, 12, 0, 0, 0, time.UTC)
+	ended := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{FinishedAt: metav1.NewTime(noon)}}
+	for name, tt := range map[string]struct {
+		container corev1.ContainerStatus
+		lastWord  time.Duration
+		present   bool
+	}{
+		"it runs":                       {corev1.ContainerStatus{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}, 0, true},
+		"it ended after its last word":  {corev1.ContainerStatus{State: ended}, -time.Minute, false},
+		"it ended within that second":   {corev1.ContainerStatus{State: ended}, 900 * time.Millisecond, false},
+		"it has spoken since that end":  {corev1.ContainerStatus{State: ended}, 2 * time.Second, true},
+		"or since its back-off started": {corev1.ContainerStatus{LastTerminationState: ended}, 11 * time.Second, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tt.container.Name = v1alpha1.EngineContainer
+			m := member{
+				pod:  &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{tt.container}}},
+				view: control.View[control.Report]{Report: &control.Report{Share: &control.Share{ReadAt: noon.Add(tt.lastWord)}}},
+			}
+			_, present := m.asSeen(noon.Add(time.Minute))
+			NewWithT(t).Expect(present).To(Equal(tt.present))
+		})
+	}
+}

@@ -1,0 +1,53 @@
+package cluster_test
+
+import (
+	"syscall"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"catnap.dev/catnap/test/sim/engine"
+)
+
+var _ = Describe("When a pool's member is lost", func() {
+	It("to a forced deletion, it keeps its turn for as long as it runs", func() {
+		p := draftPool(timeSliced, eager)
+		// The pool's own check of its moves knows nothing of one that is cut short.
+		Expect(kube.Create(ctx, p.object)).To(Succeed())
+		doomed, neighbour := p.deploy("doomed", 0.15).sleepNow(), p.deploy("neighbour", 0.15).sleepNow()
+		doomed.holdAt(engine.PointWake).send(call{})
+		doomed.awaitHeld(engine.PointWake)
+		held := neighbour.send(call{})
+		Eventually(p.status).Should(HaveField("Waiting", BeEquivalentTo(1)))
+
+		waking := doomed.did(engine.KindHeld)()[0].PID
+		Expect(kube.Delete(ctx, doomed.pod(), client.GracePeriodSeconds(0))).To(Succeed())
+		var lastAlive time.Time
+		Eventually(func() error {
+			now := time.Now()
+			err := syscall.Kill(waking, 0)
+			if err == nil {
+				lastAlive = now
+			}
+			return err
+		}).Should(MatchError(syscall.ESRCH))
+		Expect(held.wait()).To(beAnsweredBy("neighbour"))
+		Expect(neighbour.lastDid(engine.KindWakeBegin)).To(BeTemporally(">", lastAlive))
+	})
+
+	It("and so spoils a neighbour's first start, that is tried again with its requests held", func() {
+		p := draftPool(timeSliced, eager)
+		Expect(kube.Create(ctx, p.object)).To(Succeed())
+		loading := p.draft("loading", 0.15, "").holdAt(engine.PointStart).behave(func(b *engine.Behaviour) {
+			b.StartError = "AssertionError: Error in memory profiling. Initial free memory 6.8 GiB, current free memory 8.0 GiB."
+		}).apply()
+		loading.awaitHeld(engine.PointStart)
+		held := loading.send(call{base: loading.direct()})
+		loading.behave(func(b *engine.Behaviour) { b.HoldAt = []engine.Point{engine.PointExit} }).awaitHeld(engine.PointExit)
+		loading.behave(func(b *engine.Behaviour) { b.StartError, b.HoldAt = "", nil })
+		Expect(held.wait()).To(beAnsweredBy("loading"))
+		Expect(loading.did(engine.KindStart)()).To(HaveLen(2))
+	})
+})
