@@ -9,6 +9,7 @@ import (
 
 var (
 	colourCode  = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	workerLine  = regexp.MustCompile(`world_size=\d+ rank=\d+ local_rank=\d+ distributed_init_method=`)
 	weightsLine = regexp.MustCompile(`(?:Model loading|Loading model weights) took (\d{1,6}(?:\.\d+)?) ?Gi?B(?:.* and (\d{1,6}(?:\.\d+)?) seconds)?`)
 	freedLine   = regexp.MustCompile(`Sleep mode freed (\d{1,6}(?:\.\d+)?) GiB memory, (\d{1,6}(?:\.\d+)?) GiB memory is still in use`)
 	// A Python exception, pydantic's account of one, or argparse's complaint.
@@ -21,7 +22,8 @@ var (
 
 // Log gathers what one run of an engine says only in its log.
 type Log struct {
-	// WeightBytes is summed over the Workers that have loaded the model.
+	// WeightBytes is summed over the Workers. In many releases only a node's first worker tells
+	// of its weights, so each silent one is taken to hold as much.
 	WeightBytes int64
 	Workers     int
 	// LoadTook is the slowest worker's time for that.
@@ -32,6 +34,9 @@ type Log struct {
 	Sleep SleepLog
 
 	cause, deviceCause, lastLine string
+	// Of the workers that have joined, some have weighed their share, which adds up to weighedBytes.
+	joined, weighed int
+	weighedBytes    int64
 }
 
 // SleepLog holds vLLM's readings of whole devices around a sleep.
@@ -48,14 +53,24 @@ func (l *Log) ReadStartupLine(line string) {
 	}
 	l.lastLine = line
 	if match := weightsLine.FindStringSubmatch(line); match != nil {
-		l.WeightBytes += gibibytes(match[1])
-		l.Workers++
+		l.weighedBytes += gibibytes(match[1])
+		l.weighed++
+		l.sumWeights()
 		took, _ := time.ParseDuration(match[2] + "s") // Older releases give none.
 		l.LoadTook = max(l.LoadTook, took)
+	} else if workerLine.MatchString(line) && !strings.Contains(line, "DEBUG") { // That level repeats the line.
+		l.joined++
+		l.sumWeights()
 	} else if strings.HasSuffix(line, extensionLoaded) {
 		l.HasExtension = true
 	} else if cause := errorIn(line); cause != "" && (l.cause == "" || !wrapperError.MatchString(cause)) {
 		l.cause = cause
+	}
+}
+
+func (l *Log) sumWeights() {
+	if l.Workers = max(l.joined, l.weighed); l.weighed > 0 {
+		l.WeightBytes = l.weighedBytes + l.weighedBytes/int64(l.weighed)*int64(l.Workers-l.weighed)
 	}
 }
 

@@ -37,6 +37,19 @@ func TestLogWeights(t *testing.T) {
 	}
 }
 
+func TestLogCountsWorkersThatDoNotTellOfTheirWeights(t *testing.T) {
+	const (
+		joined  = "world_size=16 rank=9 local_rank=1 distributed_init_method=tcp://leader:29501 backend=nccl\n"
+		weighed = infoLine + "Model loading took 27.5 GiB memory and 90.000000 seconds\n"
+	)
+	for _, telling := range []int{1, 8} {
+		for _, atDebugLevel := range []string{"", "DEBUG 12-25 09:48:01 [parallel_state.py:1] " + joined} {
+			log := readLog((*Log).ReadStartupLine, strings.Repeat(atDebugLevel+infoLine+joined, 8)+strings.Repeat(weighed, telling))
+			NewWithT(t).Expect(log).To(SatisfyAll(HaveField("Workers", 8), HaveField("WeightBytes", int64(220*gib))), "%d tell", telling)
+		}
+	}
+}
+
 const sleepLines = infoLine + "CuMemAllocator: sleep freed 5.00 GiB memory in total, of which 1.00 GiB is backed up in CPU and the rest 4.00 GiB is discarded directly.\n" +
 	infoLine + "Sleep mode freed 5.25 GiB memory, 1.5 GiB memory is still in use.\n" +
 	infoLine + "Sleep mode freed 4.75 GiB memory, 0.50 GiB memory is still in use.\n" +
