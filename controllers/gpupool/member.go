@@ -14,8 +14,9 @@ import (
 	"catnap.dev/catnap/internal/workload"
 )
 
-// rollCall is how long a node waits for a pod that this leader has never heard. After that, the
-// pod's memory is like anyone else's that is in the way.
+// rollCall is how long a new leader's nodes wait for pods that it has not heard, which may hold a
+// turn from the last leader. After that, such a pod's memory is like anyone else's that is in the
+// way, so that one that stays silent holds up nobody.
 const rollCall = 30 * time.Second
 
 // member is one running pod of a pool. It translates between the protocol and the arbiter.
@@ -43,16 +44,17 @@ func poolOf(pod *corev1.Pod) types.NamespacedName {
 }
 
 // asSeen also reports whether the pod has processes that could hold memory or a turn.
-func (m *member) asSeen(now time.Time) (arbiter.Member, bool) {
+func (m *member) asSeen(now, ledSince time.Time) (arbiter.Member, bool) {
 	seen := arbiter.Member{
-		ID: string(m.pod.UID), Model: m.pod.Labels[v1alpha1.LabelModel], Claim: workload.ClaimOf(&m.pod.Spec),
+		ID: string(m.pod.UID), Namespace: m.pod.Namespace, Model: m.pod.Labels[v1alpha1.LabelModel], Claim: workload.ClaimOf(&m.pod.Spec),
 		Pool: m.terms, Standing: m.standing, Leaving: m.struckOff || !m.pod.DeletionTimestamp.IsZero(),
 	}
 	report, at := m.view.Report, m.view.ReceivedAt
+	unknown := report == nil || m.standing == nil && !seen.Leaving
 	switch {
-	case (report == nil || m.standing == nil && !seen.Leaving) && now.Sub(m.dialledAt) < rollCall:
+	case unknown && now.Sub(ledSince) < rollCall:
 		seen.Contact = arbiter.Unheard
-	case !m.view.Connected:
+	case !m.view.Connected || unknown && now.Sub(m.dialledAt) < rollCall:
 		seen.Contact = arbiter.Lost
 	}
 	present := m.view.Connected || slices.ContainsFunc(m.pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {

@@ -32,7 +32,7 @@ func TestALostMemberKeepsItsTurnUntilItsOwnContainerHasEnded(t *testing.T) {
 				pod:  &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{tt.container}}},
 				view: control.View[control.Report]{Report: &control.Report{Share: &control.Share{ReadAt: noon.Add(tt.lastWord)}}},
 			}
-			_, present := m.asSeen(noon.Add(time.Minute))
+			_, present := m.asSeen(noon.Add(time.Minute), noon)
 			NewWithT(t).Expect(present).To(Equal(tt.present))
 		})
 	}

@@ -30,10 +30,11 @@ type Referee struct {
 	// PoolChanged must not block.
 	PoolChanged func(types.NamespacedName)
 
-	mu      sync.Mutex
-	ledger  arbiter.Ledger
-	members map[types.UID]*member
-	nodes   map[string]*node
+	mu       sync.Mutex
+	ledSince time.Time
+	ledger   arbiter.Ledger
+	members  map[types.UID]*member
+	nodes    map[string]*node
 	// swaps are those that each pool's status does not count yet.
 	swaps map[types.NamespacedName]int64
 }
@@ -105,9 +106,9 @@ func (r *Referee) arbitrate(nodeName string) {
 	}
 	unsettled := false
 	for uid, m := range n.members {
-		if seen, present := m.asSeen(now); present {
+		if seen, present := m.asSeen(now, r.ledSince); present {
 			r.ledger.Put(nodeName, seen)
-			unsettled = unsettled || seen.Contact == arbiter.Unheard
+			unsettled = unsettled || seen.Contact == arbiter.Unheard || m.view.Connected && seen.Contact == arbiter.Lost
 		} else {
 			r.ledger.Remove(nodeName, string(uid))
 		}

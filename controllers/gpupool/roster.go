@@ -86,6 +86,7 @@ func (r *Referee) settle(nodeName string) {
 
 func (r *Referee) node(name string) *node {
 	if r.nodes == nil {
+		r.ledSince = time.Now()
 		r.nodes, r.members, r.swaps = map[string]*node{}, map[types.UID]*member{}, map[types.NamespacedName]int64{}
 	}
 	if r.nodes[name] == nil {
