@@ -33,8 +33,9 @@ func TestCommandLinesBecomeFields(t *testing.T) {
 		"a model behind a flag": {engine(`args: [--port, "80", m]`), `{model: m}`, "--port: left out"},
 		"spellings and repeats": {engine(`args: [m, --served_model_name=a, --served-model, b, c, b, --hf_overrides.a_b=1, --model-impl, x]`),
 			`{model: m, servedNames: [b, c], args: [--hf_overrides.a_b=1, --model-impl, x]}`, "more than once"},
-		"a flag in a variable": {engine(`args: [m, $(FLAG)], env: [{name: FLAG, value: --served-model-name=a}]`), `{model: m, servedNames: [a]}`, ""},
-		"escapes":              {engine(`args: [m, --chat-template, "$$(A) $(B) $(A)"], env: [{name: A, value: a}]`), `{model: m, args: [--chat-template, "$$(A) $$(B) $(A)"]}`, ""},
+		"a flag in a variable":        {engine(`args: [m, $(FLAG)], env: [{name: FLAG, value: --served-model-name=a}]`), `{model: m, servedNames: [a]}`, "today's value of FLAG"},
+		"flags in a shell's variable": {engine(`command: [sh, -c, vllm serve m $MORE], env: [{name: MORE, value: --seed 1}]`), `{model: m, args: [--seed, "1"]}`, "today's value of MORE"},
+		"escapes":                     {engine(`args: [m, --chat-template, "$$(A) $(B) $(A)"], env: [{name: A, value: a}]`), `{model: m, args: [--chat-template, "$$(A) $$(B) $(A)"]}`, ""},
 		"a name from a ConfigMap": {engine(`args: [$(X_ID)], envFrom: [{prefix: X_, configMapRef: {name: c}}]`) + "\n---\n{kind: ConfigMap, metadata: {name: c}, data: {ID: org/m}}",
 			`{model: $(X_ID), servedNames: [org/m]}`, "today's value"},
 		"a key from a Secret": {engine(`args: [m, --api-key, $(KEY)], env: [` + keyFromSecret + `]`), `{model: m, apiKeySecretRef: {name: keys, key: m}}`, "is now spec.apiKeySecretRef"},
@@ -66,7 +67,7 @@ func TestCommandLinesBecomeFields(t *testing.T) {
 }
 
 func TestWhatWouldBeWrongIsRefused(t *testing.T) {
-	group := fixture(NewWithT(t), "group.yaml")
+	group, onRay := fixture(NewWithT(t), "group.yaml"), fixture(NewWithT(t), "ray.yaml")
 	script := func(text string) string { return engine(fmt.Sprintf(`command: [bash, -c, %q]`, text)) }
 	for _, tc := range []struct{ input, want string }{
 		{engine(`command: [/start.sh, ` + secret + `]`), `containers[0].command: has no "vllm serve"`},
@@ -107,13 +108,16 @@ func TestWhatWouldBeWrongIsRefused(t *testing.T) {
 		{script("export VLLM_API_KEY=" + secret + "; vllm serve m"), "script that sets VLLM_API_KEY"},
 		{script("vllm serve m ${K:+--api-key $K}"), "works out --api-key as it runs"},
 		{script(strings.Repeat("(", maxTextBytes+1)), "longer than the limit of 64 KiB"},
-		{deployment(`containers: [{name: e, image: "rocm/vllm:rocm6.2_py3.9_vllm_0.6.4", command: [vllm, serve, m]}]`), "holds vLLM 0.6.4, and Catnap needs 0.10.2"},
 		{deployment(`containers: [{name: a, image: vllm/vllm-openai, args: [a]}, {name: b, image: vllm/vllm-openai, args: [b]}]`), "a second container"},
 		{deployment(`containers: [{name: vllm, image: i, args: [m, --port=81]}, {name: p, image: i, ports: [{containerPort: 8000}]}]`), "Catnap listens on port 8000"},
 		{deployment(`containers: [{name: web, image: nginx}]`), "holds no Deployment or LeaderWorkerSet that runs vLLM\nDeployment m: not converted"},
 		{`{kind: RayService, metadata: {name: r}}`, "Catnap does not run Ray"},
 		{`{replicaCount: 1}`, "test is no Kubernetes object"},
-		{strings.ReplaceAll(group, "vllm serve", "bash multi-node-serving.sh leader; vllm serve"), "starts a Ray cluster"},
+		{strings.Replace(onRay, "bash /examples/multi-node-serving.sh leader", "test -e /up || ray start", 1), "starts a Ray cluster"},
+		{strings.Replace(onRay, "python3", "until ray status; do sleep 1; done; python3", 1), "starts a Ray cluster"},
+		{strings.ReplaceAll(onRay, "nvidia.com/gpu", "google.com/tpu"), "starts a Ray cluster"},
+		{strings.Replace(onRay, "gpu: 8", "gpu: 4", 1), "another number of GPUs"},
+		{strings.Replace(group, "-tp 8", "--distributed-executor-backend ray", 1), "starts a Ray cluster"},
 		{strings.ReplaceAll(group, "--nnodes $(LWS_GROUP_SIZE)", ""), "does not run on vLLM's own executor"},
 		{strings.ReplaceAll(group, "$(LWS_GROUP_SIZE)", "3"), "is 3, but the group has 2 pods"},
 		{strings.Replace(group, "gpu: 8", "gpu: 4", 1), "another number of GPUs"},
@@ -125,6 +129,28 @@ func TestWhatWouldBeWrongIsRefused(t *testing.T) {
 			g.Expect(result).To(BeZero())
 			g.Expect(said(g, result, err)).To(ContainSubstring(tc.want))
 		})
+	}
+}
+
+func TestAnOldImageIsKeptWithAWarning(t *testing.T) {
+	g := NewWithT(t)
+	const image = "rocm/vllm:rocm6.2_py3.9_vllm_0.6.4"
+	spec, notes := convertOne(g, deployment(`containers: [{name: e, image: "`+image+`", command: [vllm, serve, m]}]`))
+	g.Expect(spec.Image).To(Equal(image))
+	g.Expect(notes).To(SatisfyAll(ContainSubstring("holds vLLM 0.6.4, and this model needs 0.10.2"), ContainSubstring("will NOT START")))
+
+	_, notes = convertOne(g, strings.ReplaceAll(fixture(g, "group.yaml"), "v0.35.0", "v0.11.0"))
+	g.Expect(notes).To(ContainSubstring("holds vLLM 0.11.0, and this model needs 0.11.1"))
+}
+
+func TestOnlyTheStartOfRayLeavesAScript(t *testing.T) {
+	for script, want := range map[string]string{
+		"ray start --head && vllm serve m":                      "vllm serve m",
+		"cd /app && /ws/ray_init.sh leader; vllm serve m":       "cd /app && vllm serve m",
+		"export A=1\nray start --head &\nsleep 5\nvllm serve m": "export A=1\nsleep 5\nvllm serve m",
+		"echo ray start; vllm serve m":                          "echo ray start; vllm serve m",
+	} {
+		NewWithT(t).Expect(withoutRayStart(script)).To(Equal(want))
 	}
 }
 

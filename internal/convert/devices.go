@@ -24,6 +24,8 @@ var (
 	// imageVersion reads only tags that are sure to be vLLM's release, and not the image's own.
 	imageVersion  = regexp.MustCompile(`(?:/vllm-(?:openai|tpu|cpu)[\w-]*:v|:.*vllm[-_]?v?)(0\.\d{1,4}\.\d{1,4})`)
 	oldestVersion = version.MustParseGeneric("0.10.2")
+	// oldestForNodes is the first release with --nnodes.
+	oldestForNodes = version.MustParseGeneric("0.11.1")
 )
 
 func accelerators(container *corev1.Container) (names []string) {
@@ -75,15 +77,20 @@ func (c *conversion) carryDevices() {
 func (c *conversion) carryImage() {
 	field, image := c.inEngine("image"), c.engine.Image
 	c.model.Spec.Image, c.engine.Image = image, ""
+	oldest := oldestVersion
+	if c.nodes > 1 {
+		oldest = oldestForNodes
+	}
 	match := imageVersion.FindStringSubmatch(image)
 	if match == nil {
-		c.note(field, "its tag names no release of vLLM; see that it holds %s or later", oldestVersion)
+		c.note(field, "its tag names no release of vLLM; see that it holds %s or later", oldest)
 		return
 	}
 	release, err := version.ParseGeneric(match[1])
 	switch {
-	case err == nil && release.LessThan(oldestVersion):
-		c.refuse(field, "holds vLLM %s, and Catnap needs %s or later; change the image", release, oldestVersion)
+	case err == nil && release.LessThan(oldest):
+		c.oldImage = true
+		c.note(field, "is kept, but holds vLLM %s, and this model needs %s or later to start; change spec.image, and see that the new release takes spec.args", release, oldest)
 	case vllm.KeepsWeightsOnGPU(match[1]):
 		c.note(field, "vLLM %s leaves the weights on the GPU when it sleeps; use 0.17 or later", match[1])
 	}

@@ -138,8 +138,10 @@ func (e *expander) parameter(node *syntax.ParamExp) value {
 	switch {
 	case e.assignments[name] > 0, strings.ContainsAny(variable.value, marks):
 	case variable.known && variable.value == "" && operator == ":-":
+		e.vars.writtenOut[name] = true
 		return value{text: fallback}
 	case variable.known && !plainValue.MatchString(variable.value):
+		e.vars.writtenOut[name] = true
 		return value{text: variable.value}
 	case variable.known, defined && operator == "":
 		return value{text: reference(name)}

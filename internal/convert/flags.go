@@ -127,6 +127,10 @@ func (c *conversion) takeOwnedFlags(words []word) (others []flag) {
 		switch {
 		case name == "":
 			bare = append(bare, f...)
+		case c.leftRay && c.choosesRay(f):
+			c.note(name, "left out: it chose Ray")
+			_, rest := f.split(oneValue)
+			bare = append(bare, rest...)
 		case !isOwned:
 			c.reviewFlag(f)
 			others = append(others, f)
@@ -175,7 +179,7 @@ func (c *conversion) reviewFlag(f flag) {
 		c.refuse(name, "splits prefill from decode, and Catnap cannot put the two to sleep together; leave these Deployments as they are")
 	case name == "--data-parallel-address", name == "-dpa", name == "--data-parallel-rank", name == "-dpn":
 		c.refuse(name, "joins this engine to those of other pods, which would sleep without it; use replicas, or spec.nodes")
-	case name == "--distributed-executor-backend" && strings.HasSuffix(text, "ray") && c.nodes > 1:
+	case c.nodes > 1 && c.choosesRay(f):
 		c.refuse(name, "%v", errRay)
 	case name == "--root-path":
 		c.note(name, "is kept, but Catnap serves vLLM's routes with no prefix; have your ingress strip it")

@@ -64,6 +64,9 @@ func (c *conversion) group() bool {
 	var leaderFields, workerFields any
 	recode(group.Leader, &leaderFields)
 	recode(group.Worker, &workerFields)
+	if c.nodes > 1 {
+		c.leaveRay(&group.Leader.Spec)
+	}
 	if !c.carryTemplate(group.Leader, groupPath+".leaderTemplate") {
 		return false
 	}
@@ -80,7 +83,9 @@ func (c *conversion) group() bool {
 func (c *conversion) checkWorker(template *corev1.PodTemplateSpec) {
 	worker := newConversion(c.in, c.object)
 	worker.templatePath, worker.pod = groupPath+".workerTemplate", &template.Spec
-	if launch, runsVLLM := worker.findEngine(); launch == nil {
+	if i := slices.IndexFunc(worker.pod.Containers, func(k corev1.Container) bool { return usesRay(&k) }); c.leftRay && i >= 0 {
+		worker.engine, worker.enginePath = &worker.pod.Containers[i], worker.inPod(fmt.Sprintf("containers[%d]", i))
+	} else if launch, runsVLLM := worker.findEngine(); launch == nil {
 		if !runsVLLM {
 			c.refuse(worker.templatePath, "does not start vLLM, as every pod of a group must")
 		}
@@ -132,7 +137,7 @@ func (c *conversion) takeNodes(given settings) {
 		c.refuse("--headless", "makes this pod a follower, with no HTTP server; give a LeaderWorkerSet whose leader has one, or write a ModelDeployment with spec.nodes")
 	case c.nodes == 1 && given.has("--nnodes") && number != 1:
 		c.refuse("--nnodes", "makes this pod one part of an engine; give a LeaderWorkerSet, or write a ModelDeployment with spec.nodes")
-	case c.nodes > 1 && !given.has("--nnodes"):
+	case c.nodes > 1 && !given.has("--nnodes") && !c.leftRay:
 		c.refuse("--nnodes", "is missing, so the group does not run on vLLM's own executor, the only one that spec.nodes covers")
 	case c.nodes > 1 && err == nil && number != int(c.nodes):
 		c.refuse("--nnodes", "is %d, but the group has %d pods", number, c.nodes)

@@ -3,6 +3,7 @@ package convert
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -21,10 +22,8 @@ const (
 var (
 	defaultCommand = []string{"vllm", "serve"}
 	mentionsServer = regexp.MustCompile(`vllm\s+serve|vllm\.entrypoints\.`)
-	startsRay      = regexp.MustCompile(`\bray\s+(start|symmetric-run)\b|multi-node-serving\.sh|ray_init\.sh`)
 
 	errNoServer = errors.New(`has no "vllm serve" that Catnap could add its flags to; write that command out, in place of a script's file or a wrapper`)
-	errRay      = errors.New("starts a Ray cluster, which Catnap does not run; use vLLM's own executor, in a ModelDeployment with spec.nodes")
 )
 
 // word is one of vLLM's arguments.
@@ -111,7 +110,7 @@ func readLaunch(container *corev1.Container, vars *variables) (*launch, error) {
 		}
 		argv[i] = vars.mark(arg)
 	}
-	if startsRay.MatchString(strings.Join(argv, " ")) {
+	if usesRay(container) {
 		return nil, errRay
 	}
 	l, err := readArgv(argv, vars)
@@ -159,7 +158,7 @@ func readArgv(argv []string, vars *variables) (*launch, error) {
 func plainWords(argv []string, vars *variables) (words []word) {
 	for _, arg := range argv {
 		if strings.HasPrefix(arg, openReference) {
-			arg = vars.substitute(arg, func(value string) bool { return strings.HasPrefix(value, "--") })
+			arg = vars.writeOut(arg, func(value string) bool { return strings.HasPrefix(value, "--") })
 		}
 		words = append(words, word{text: arg})
 	}
@@ -181,6 +180,9 @@ func (c *conversion) carryLaunch(l *launch) {
 	}
 	if l.change != "" {
 		c.note(c.inEngine("command"), "%s", l.change)
+	}
+	if names := slices.Sorted(maps.Keys(c.vars.writtenOut)); names != nil {
+		c.note(c.inEngine("args"), "today's value of %s is written out; from now on, change vLLM's flags in spec.args, as the variable no longer sets them", strings.Join(names, " and "))
 	}
 	command := l.command
 	if l.script != nil {

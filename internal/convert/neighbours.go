@@ -67,13 +67,21 @@ func (c *conversion) reviewNames() {
 			c.note("metadata.name", "Catnap needs the name of %s, and the model will be Stalled until that is deleted; to run both at once, rename the ModelDeployment", o)
 		}
 	}
-	if !taken {
+	switch {
+	case taken:
+	case c.kind == "LeaderWorkerSet" && base == c.name:
+		c.note("metadata.name", "the old LeaderWorkerSet keeps a headless Service of this name, and the model will be Stalled until both are gone; to run both at once, rename the ModelDeployment")
+	default:
 		c.note("metadata.name", "Catnap makes a Service named %s; if the cluster has one already, delete it or rename the ModelDeployment", base)
 	}
 	if len(c.model.Spec.Template.Labels) > 0 {
 		c.note(c.templatePath+".metadata.labels", "are kept, so any Service that selects the old pods selects the new ones too, which serve on port %d", control.ServingPort)
 	}
-	c.note("", "converted. The model rests after 5 idle minutes (spec.sleep), and the gateway offers it to every namespace (spec.exposure). Delete the old %s once the model serves", c.kind)
+	verdict := "converted"
+	if c.oldImage {
+		verdict += ", but it will NOT START until you change spec.image"
+	}
+	c.note("", "%s. The model rests after 5 idle minutes (spec.sleep), and the gateway offers it to every namespace (spec.exposure). Delete the old %s once the model serves", verdict, c.kind)
 }
 
 func reviewService(o *object, conversions []*conversion) {
@@ -82,16 +90,21 @@ func reviewService(o *object, conversions []*conversion) {
 		return
 	}
 	for _, c := range conversions {
-		if !labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(c.model.Spec.Template.Labels)) && service.Spec.Selector[groupNameLabel] != c.name {
+		// The new pods have the template's labels, but are in groups of other names.
+		selectsNew := labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(c.model.Spec.Template.Labels))
+		if !selectsNew && service.Spec.Selector[groupNameLabel] != c.name {
 			continue
 		}
 		o.handled = true
-		base := workload.BaseName(c.model)
-		o.note("", "not converted: it selects the pods of %s, and will select the new ones too, asleep or not. Move its callers to Catnap's Service, %s:%d, or give it the selector %s=%s,%s=true and the targetPort %d",
-			c.object, base, control.ServingPort, v1alpha1.LabelModel, base, v1alpha1.LabelTraffic, control.ServingPort)
+		base, fate := workload.BaseName(c.model), "none of the new ones"
+		if selectsNew {
+			fate = "the new ones too, asleep or not"
+		}
+		o.note("", "not converted: it selects the pods of %s, and will select %s. Move its callers to Catnap's Service, %s:%d, or give it the selector %s=%s,%s=true and the targetPort %d",
+			c.object, fate, base, control.ServingPort, v1alpha1.LabelModel, base, v1alpha1.LabelTraffic, control.ServingPort)
 		for i, port := range service.Spec.Ports {
 			target := cmp.Or(port.TargetPort.IntVal, port.Port)
-			if port.TargetPort.StrVal == "" && target == c.port && c.port != control.ServingPort {
+			if selectsNew && port.TargetPort.StrVal == "" && target == c.port && c.port != control.ServingPort {
 				o.note(fmt.Sprintf("spec.ports[%d]", i), "leads to port %d, where the new pods refuse connections; narrow the selector to the old pods BEFORE you apply the model", c.port)
 			}
 		}

@@ -79,7 +79,7 @@ func parseShell(text string) (*syntax.File, error) {
 
 func readScript(shell []string, text string, params []string, vars *variables) (*launch, error) {
 	// The kubelet expands its references before the shell reads the script.
-	text = vars.substitute(text, func(value string) bool { return !plainValue.MatchString(value) })
+	text = vars.writeOut(text, func(value string) bool { return !plainValue.MatchString(value) })
 	file, err := parseShell(text)
 	if err != nil {
 		return nil, err

@@ -48,10 +48,12 @@ type variables struct {
 	defined map[string]variable
 	// unseen are the sources of envFrom that are not in the input.
 	unseen []corev1.EnvFromSource
+	// writtenOut names those whose values have taken their place in the command line.
+	writtenOut map[string]bool
 }
 
 func (c *conversion) variablesOf(container *corev1.Container) *variables {
-	v := &variables{defined: map[string]variable{}}
+	v := &variables{defined: map[string]variable{}, writtenOut: map[string]bool{}}
 	for _, source := range container.EnvFrom {
 		if !c.importVariables(v, source) {
 			v.unseen = append(v.unseen, source)
@@ -139,6 +141,16 @@ func (v *variables) substitute(marked string, wanted func(value string) bool) st
 		size += len(known.value)
 		return known.value
 	})
+}
+
+// writeOut substitutes in text that the model keeps.
+func (v *variables) writeOut(marked string, wanted func(value string) bool) string {
+	for _, match := range markedReference.FindAllString(marked, -1) {
+		if name := strings.Trim(match, marks); v.defined[name].known && wanted(v.defined[name].value) {
+			v.writtenOut[name] = true
+		}
+	}
+	return v.substitute(marked, wanted)
 }
 
 // resolve returns the text that the program will see, if the input says.

@@ -42,6 +42,10 @@ type conversion struct {
 	port int32
 	// nodes is the number of pods in a replica.
 	nodes int32
+	// leftRay is set for a group that ran on Ray.
+	leftRay bool
+	// oldImage is set if the model cannot start until its image is changed.
+	oldImage bool
 }
 
 // convertWorkload returns nil for an object that is no workload of vLLM's.
