@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,6 +96,12 @@ func (o *benchOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if namespace := givenNamespace(cmd); namespace != "" {
+		if own := manifest.GetNamespace(); own != "" && own != namespace {
+			return fmt.Errorf("%s is for namespace %s, but --namespace is %s", fileName(o.file), own, namespace)
+		}
+		manifest.SetNamespace(namespace)
+	}
 	if o.dryRun {
 		encoded, err := yaml.Marshal(manifest.Object)
 		if err == nil {
@@ -106,12 +113,7 @@ func (o *benchOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if own := manifest.GetNamespace(); own != "" && own != c.namespace {
-		if cmd.Flags().Changed("namespace") {
-			return fmt.Errorf("%s is for namespace %s, but --namespace is %s", fileName(o.file), own, c.namespace)
-		}
-		c.namespace = own
-	}
+	c.namespace = cmp.Or(manifest.GetNamespace(), c.namespace)
 	if err := c.createBenchmark(cmd.Context(), manifest); err != nil {
 		return explain(err)
 	}

@@ -27,13 +27,9 @@ func readBenchmark(path string, stdin io.Reader) (*unstructured.Unstructured, er
 
 // parseBenchmark takes one ModelBenchmark, which kubectl get may have saved.
 func parseBenchmark(data []byte) (*unstructured.Unstructured, error) {
-	documents, err := decodeDocuments(data)
+	items, err := decodeStrictly(data)
 	if err != nil {
 		return nil, err
-	}
-	var items []json.RawMessage
-	for _, document := range documents {
-		items = append(items, itemsOf(document)...)
 	}
 	switch {
 	case len(items) == 0:

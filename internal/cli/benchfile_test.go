@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	"golang.org/x/text/encoding/unicode"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"sigs.k8s.io/yaml"
 )
 
@@ -35,6 +36,24 @@ func TestBenchmarksAsPeopleSaveThem(t *testing.T) {
 		g.Expect(code).To(BeZero(), stderr)
 		g.Expect(stdout).To(Equal(cleanBenchmark))
 	}
+}
+
+func TestABenchmarkIsReadAsKubectlReadsIt(t *testing.T) {
+	g := NewWithT(t)
+	manifest, err := parseBenchmark([]byte(cleanBenchmark + "  variants: [{name: pinned, args: [--revision, 2025-01-31]}]\n"))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(manifest.MarshalJSON()).To(ContainSubstring(`["--revision","2025-01-31"]`))
+}
+
+func TestADryRunKeepsTheNamespaceFlag(t *testing.T) {
+	g := NewWithT(t)
+	streams, in, out, errOut := genericiooptions.NewTestIOStreams()
+	g.Expect(Run(strings.Fields("kubectl-catnap bench chat -n team --dry-run"), streams)).To(BeZero(), errOut.String())
+	g.Expect(out.String()).To(ContainSubstring("\n  namespace: team\n"))
+
+	in.WriteString(out.String())
+	g.Expect(Run(strings.Fields("kubectl-catnap bench -f - -n other --dry-run"), streams)).To(Equal(1))
+	g.Expect(errOut.String()).To(ContainSubstring("is for namespace team, but --namespace is other"))
 }
 
 var brokenBenchmarks = map[string]string{

@@ -47,17 +47,23 @@ func runConvert(cmd *cobra.Command, files []string) error {
 	var documents []convert.Document
 	var notes []convert.Note
 	for _, path := range files {
-		read, err := readManifests(path, cmd.InOrStdin())
-		if err != nil {
-			return fmt.Errorf("%s: %w", fileName(path), err)
+		var read decoded
+		data, err := readFile(path, cmd.InOrStdin())
+		if err == nil {
+			read, err = decodeObjects(data)
 		}
-		documents, notes = append(documents, read.documents...), append(notes, read.notes...)
+		name := fileName(path)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		for i, object := range read.objects {
+			documents = append(documents, convert.Document{Source: fmt.Sprintf("%s: object %d", name, i+1), JSON: object})
+		}
+		for _, key := range read.hidden {
+			notes = append(notes, convert.Note{Object: name, Text: fmt.Sprintf("line %d is left out: line %d has the same key, and kubectl too reads only the last", key.line, key.by)})
+		}
 	}
-	namespace := ""
-	if flag := cmd.Flag("namespace"); flag != nil {
-		namespace = flag.Value.String()
-	}
-	result, err := convert.Convert(documents, namespace)
+	result, err := convert.Convert(documents, givenNamespace(cmd))
 	if err != nil {
 		return err
 	}

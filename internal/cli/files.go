@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +9,6 @@ import (
 	"os"
 	"unicode/utf8"
 
-	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -75,62 +73,4 @@ func decodeText(data []byte) ([]byte, error) {
 		}
 	}
 	return text, nil
-}
-
-// decodeDocuments returns each JSON value or YAML document of a file, as JSON.
-func decodeDocuments(data []byte) ([]json.RawMessage, error) {
-	text, err := decodeText(data)
-	if err != nil {
-		return nil, err
-	}
-	if bytes.IndexAny(bytes.TrimSpace(text), "{[") != 0 {
-		return yamlDocuments(text)
-	}
-	documents, err := jsonValues(text)
-	if err != nil {
-		// YAML's flow style begins as JSON does.
-		if documents, yamlErr := yamlDocuments(text); yamlErr == nil {
-			return documents, nil
-		}
-	}
-	return documents, err
-}
-
-func jsonValues(text []byte) (values []json.RawMessage, _ error) {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	for {
-		var value json.RawMessage
-		err := decoder.Decode(&value)
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			line := 1 + bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n"))
-			return nil, fmt.Errorf("line %d: %w", line, err)
-		}
-		switch {
-		case errors.Is(err, io.EOF):
-			return values, nil
-		case err != nil:
-			return nil, fmt.Errorf("the JSON is cut short: %w", err)
-		}
-		values = append(values, value)
-	}
-}
-
-func yamlDocuments(text []byte) (documents []json.RawMessage, _ error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	for {
-		var value any
-		switch err := decoder.Decode(&value); {
-		case errors.Is(err, io.EOF):
-			return documents, nil
-		case err != nil:
-			return nil, fmt.Errorf("it is neither JSON nor YAML: %w", err)
-		case value == nil:
-			continue
-		}
-		document, err := json.Marshal(value)
-		if err != nil {
-			return nil, fmt.Errorf("it is no Kubernetes object: %w", err)
-		}
-		documents = append(documents, document)
-	}
 }

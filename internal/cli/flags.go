@@ -21,6 +21,14 @@ func addSelectorFlag(cmd *cobra.Command, selector *string) {
 	cmd.Flags().StringVarP(selector, "selector", "l", "", "a label query, such as team=search")
 }
 
+// givenNamespace is empty unless the command line names one.
+func givenNamespace(cmd *cobra.Command) string {
+	if flag := cmd.Flag("namespace"); flag != nil {
+		return flag.Value.String()
+	}
+	return ""
+}
+
 func parseSelector(selector string) (labels.Selector, error) {
 	parsed, err := labels.Parse(selector)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -29,35 +28,22 @@ func readReports(path string, stdin io.Reader) ([]*v1alpha1.BenchmarkReport, err
 
 // parseReports takes reports by themselves, in an array or in a List. It returns one at least.
 func parseReports(data []byte) ([]*v1alpha1.BenchmarkReport, error) {
-	documents, err := decodeDocuments(data)
+	objects, err := decodeStrictly(data)
 	if err != nil {
 		return nil, err
 	}
 	var reports []*v1alpha1.BenchmarkReport
-	for _, document := range documents {
-		for _, item := range itemsOf(document) {
-			r, err := parseReport(item)
-			if err != nil {
-				return nil, err
-			}
-			reports = append(reports, r)
+	for _, object := range objects {
+		r, err := parseReport(object)
+		if err != nil {
+			return nil, err
 		}
+		reports = append(reports, r)
 	}
 	if len(reports) == 0 {
 		return nil, errors.New("it holds no report; " + howToSave)
 	}
 	return reports, nil
-}
-
-func itemsOf(document json.RawMessage) []json.RawMessage {
-	var list struct {
-		Kind  string            `json:"kind"`
-		Items []json.RawMessage `json:"items"`
-	}
-	if json.Unmarshal(document, &list.Items) == nil || json.Unmarshal(document, &list) == nil && strings.HasSuffix(list.Kind, "List") {
-		return list.Items
-	}
-	return []json.RawMessage{document}
 }
 
 // parseReport ignores fields that it does not know, which a later release may have written.

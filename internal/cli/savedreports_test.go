@@ -75,7 +75,7 @@ func TestBrokenFilesSayWhy(t *testing.T) {
 		"it is neither JSON nor YAML":                        "```yaml\n" + asYAML,
 		"must be a time such as":                             with("01T12", "01 12"),
 		"line 17 is not UTF-8":                               with("é", "\xe9"),
-		`"seed" already defined at line 11`:                  with("seed: 7", "seed: 7\n  seed: 8"),
+		"line 12 repeats the key of line 11":                 with("seed: 7", "seed: 7\n  seed: 8"),
 		"report.runs[0].serving[0].failed is missing":        strings.Split(asYAML, "      failed")[0],
 		"report.runs[0].serving[0].ttft.p99 is missing":      with("p99: 298ms", "p99: null"),
 		`duration is "2", but must be a length of time`:      with("2s", `"2"`),

@@ -108,6 +108,7 @@ func TestWake(t *testing.T) {
 		"asleep again":     {"", asleep + oneWake, asleep + twoWakes + answered, Done, "was awake, and is already Sleeping again: woke in 104ms"},
 		"answered before its start": {"", asleep, "phase: Starting, replicaStatuses: [{pod: a, phase: Starting, message: it starts}]" + answered,
 			Underway, "pod a: it starts"},
+		"answered, with nothing to show": {"", asleep, asleep + answered, Underway, "the operator has the request, and the model is still Sleeping"},
 		"by a restart": {"", asleep + started, awake + crashed + answered + ", coldStart: 42s",
 			Done, "is awake: its engine started in 42s. The wake itself failed, so the engine was restarted: CUDA error"},
 

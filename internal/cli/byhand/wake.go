@@ -53,7 +53,10 @@ func concludeWake(before *v1alpha1.ModelDeploymentStatus, model *v1alpha1.ModelD
 		return outcome(Done, "was awake, and is already %s again", status.Phase)
 	case status.Phase != v1alpha1.PhaseAwake:
 		// A pool's member that has no engine answers as soon as it has its turn to start one.
-		return progress(status)
+		if doing := progress(status); doing.State == Underway {
+			return doing
+		}
+		return outcome(Underway, "the operator has the request, and the model is still %s", status.Phase)
 	case len(measured) == 0:
 		return outcome(Done, "was already awake%s; its idle time starts again", share(status))
 	}
