@@ -2,7 +2,7 @@
 image:
   # Where you pushed it with make image. The default suits nodes that have loaded its tarball.
   repository: localhost/catnap
-  # The default is the chart's appVersion.
+  # What make version prints. The default is the chart's appVersion, which in the source is dev.
   tag: ""
   # sha256:…, which wins over the tag.
   digest: ""
@@ -10,7 +10,7 @@ image:
   pullPolicy: IfNotPresent
 
 # For the operator and the gateways, as [{name: …}]. A Secret works only in its own namespace, so
-# a model names its own in spec.template.spec.imagePullSecrets, or gets its ServiceAccount's.
+# a model names its own in spec.template.spec.imagePullSecrets, which its benchmarks use too.
 imagePullSecrets: []
 
 # Serve only these namespaces, which must exist, and hold no right outside them and the release's.

@@ -136,7 +136,7 @@ var _ = Describe("A release", Ordered, func() {
 
 	It("has network policies that the API server takes, as does the security page", func() {
 		policies := must(template("platform", "--values", everything, "--show-only=templates/networkpolicy.yaml"))
-		for _, manifest := range []string{policies, example("security.md", "apiVersion: networking.k8s.io/v1")} {
+		for _, manifest := range append(examples("security.md", policyVersion), policies) {
 			Expect(kubectlWith(manifest, "apply", "--dry-run=server", "--filename=-")).To(ContainSubstring("networkpolicy"))
 		}
 	})

@@ -99,12 +99,20 @@ func saved(name, text string) string {
 	return path
 }
 
-// example returns the YAML block of a page that begins with a line.
+// examples returns the YAML blocks of a page that begin with a text.
+func examples(page, beginning string) (blocks []string) {
+	GinkgoHelper()
+	for _, match := range regexp.MustCompile("(?s)```ya?ml\n("+regexp.QuoteMeta(beginning)+".*?)```").FindAllStringSubmatch(read(root, "docs", page), -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
+}
+
 func example(page, firstLine string) string {
 	GinkgoHelper()
-	match := regexp.MustCompile("(?s)```yaml\n(" + regexp.QuoteMeta(firstLine) + "\n.*?)```").FindStringSubmatch(read(root, "docs", page))
-	Expect(match).NotTo(BeEmpty(), "%s has no example that begins with %q", page, firstLine)
-	return match[1]
+	blocks := examples(page, firstLine+"\n")
+	Expect(blocks).To(HaveLen(1), "%s needs one example that begins with %q", page, firstLine)
+	return blocks[0]
 }
 
 // overlay returns a folder with the install page's kustomization.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -140,10 +141,18 @@ var _ = Describe("With every value set, the chart", Ordered, ContinueOnFailure, 
 		}
 	})
 
-	It("wraps the rules and the dashboard unchanged", func() {
+	It("wraps the dashboard, and rules that watch this release's operator alone", func() {
 		rules, dashboard := all["PrometheusRule/platform/catnap"], typed[corev1.ConfigMap](all, "ConfigMap/platform/catnap-dashboard")
 		Expect(rules.GetLabels()).To(HaveKeyWithValue("for", "rules"))
-		Expect(yaml.Marshal(rules.Object["spec"])).To(MatchYAML(read(root, "charts/catnap/files/rules.yaml")))
+		const own = `namespace="platform", `
+		file := read(root, "charts/catnap/files/rules.yaml")
+		rendered := must(template("platform", "--values", everything, "--show-only=templates/monitoring.yaml"))
+		Expect(regexp.MustCompile(`(leader_election|catnap_gateways)\S* ?`).FindAllString(rendered, -1)).To(HaveEach(HaveSuffix("{" + own)))
+		for _, unscoped := range []string{
+			strings.ReplaceAll(rendered, own, ""), must(template("platform", "--set=monitoring.rules.enabled=true")),
+		} {
+			Expect(yaml.Marshal(parse(unscoped)["PrometheusRule/platform/catnap"].Object["spec"])).To(MatchYAML(file))
+		}
 		Expect(dashboard.Labels).To(SatisfyAll(HaveKeyWithValue("for", "dashboard"), HaveKeyWithValue("grafana_dashboard", "1")))
 		Expect(dashboard.Data["catnap.json"]).To(MatchJSON(read(root, "charts/catnap/files/dashboard.json")))
 	})

@@ -38,13 +38,18 @@ spec:
 
 {{- with .Values.monitoring.rules }}
 {{- if .enabled }}
+{{- $rules := $.Files.Get "files/rules.yaml" }}
+{{- /* Another release's operator must not pass for this one's. Only the ServiceMonitor is sure to label them apart. */}}
+{{- if $.Values.monitoring.serviceMonitor.enabled }}
+{{- $rules = regexReplaceAll `(leader_election_master_status|catnap_gateways)\{` $rules (printf "${1}{namespace=%q, " $.Release.Namespace) }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: catnap
   {{- include "catnap.monitoringMetadata" (dict "root" $ "labels" .labels) | nindent 2 }}
-spec: {{- $.Files.Get "files/rules.yaml" | nindent 2 }}
+spec: {{- $rules | nindent 2 }}
 {{- end }}
 {{- end }}
 
