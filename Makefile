@@ -115,9 +115,11 @@ verify: ## Fail if generated files or go.mod are out of date.
 	hack/verify-generated.sh
 	go mod tidy -diff
 
-.PHONY: lint
-lint: $(GOLANGCI_LINT) ## Lint the Go and the Python.
+.PHONY: lint lint-go lint-python
+lint: lint-go lint-python ## Lint the Go and the Python.
+lint-go: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run
+lint-python:
 	test/vllm/lint.sh bin/vllm-env
 
 .PHONY: local-cluster
