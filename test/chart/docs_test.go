@@ -4,6 +4,7 @@ package chart
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -59,6 +60,19 @@ var _ = Describe("The docs", func() {
 					return strings.HasPrefix(block, beginning)
 				})), "%s:\n%s", page, block)
 			}
+		}
+	})
+
+	It("explain every condition", func() {
+		var types string
+		for _, path := range must(filepath.Glob(filepath.Join(root, "api/v1alpha1/*.go"))) {
+			types += read(path)
+		}
+		pages := read(root, "docs/troubleshooting.md") + read(root, "docs/gpupool.md") + read(root, "docs/modeldeployment.md")
+		conditions := regexp.MustCompile(`\bCondition\w+ += "(\w+)"`).FindAllStringSubmatch(types, -1)
+		Expect(conditions).NotTo(BeEmpty())
+		for _, match := range conditions {
+			Expect(strings.Contains(pages, "`"+match[1]+"`")).To(BeTrue(), match[0])
 		}
 	})
 
