@@ -1,6 +1,7 @@
 # One replica on two nodes of eight GPUs, and a benchmark of it with and without InfiniBand.
 # It needs LeaderWorkerSet, a device plugin that offers rdma/ib, and two volume claims: "models",
-# which both nodes can mount, and "datasets", with ShareGPT's JSON file.
+# which both nodes can mount, and "datasets", with ShareGPT's JSON file. Only the privileged
+# level of Pod Security admits IPC_LOCK. See docs/security.md for the NetworkPolicy to go with it.
 apiVersion: catnap.dev/v1alpha1
 kind: ModelDeployment
 metadata:
