@@ -50,6 +50,13 @@ func (m *model) asleep() *model {
 	return m
 }
 
+func (m *model) atZero() *model {
+	GinkgoHelper()
+	Eventually(m.status).Should(inPhase(v1alpha1.PhaseScaledToZero))
+	Eventually(m.pods).Should(BeEmpty())
+	return m
+}
+
 // sleepNow puts the model to sleep by hand, which takes a command from the operator to its pod.
 func (m *model) sleepNow() *model {
 	GinkgoHelper()
@@ -133,5 +140,5 @@ func withWakes(count int) types.GomegaMatcher {
 
 // haveFreed matches a status in which NVML showed this much freed by the engine's own processes.
 func haveFreed(size string) types.GomegaMatcher {
-	return HaveField("Memory", PointTo(SatisfyAll(HaveField("Freed.String()", size), HaveField("Source", BeEquivalentTo("NVMLProcess")))))
+	return HaveField("Memory", PointTo(SatisfyAll(HaveField("Freed", Not(BeNil())), HaveField("Freed.String()", size), HaveField("Source", BeEquivalentTo("NVMLProcess")))))
 }

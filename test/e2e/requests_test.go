@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -22,6 +23,7 @@ import (
 	"github.com/onsi/gomega/gexec"
 	"github.com/onsi/gomega/types"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/proxy/proxytest"
@@ -86,7 +88,14 @@ func call(method, url string, headers ...string) proxytest.Answer {
 	return proxytest.Read(inCluster.Do(request)) //nolint:bodyclose // Read closes it.
 }
 
-// reachable waits until DNS, kube-proxy and the gateways have heard of a new model. It wakes nothing.
+// listModels wakes and starts nothing.
+func listModels(base string) proxytest.Answer { return call(http.MethodGet, base+"/models") }
+
+func list(name string) types.GomegaMatcher {
+	return HaveField("Body", ContainSubstring(`"id":"`+name+`"`))
+}
+
+// reachable waits until DNS, kube-proxy and the gateways have heard of a new model.
 func (m *model) reachable() *model {
 	GinkgoHelper()
 	bases := []string{m.service()}
@@ -96,7 +105,7 @@ func (m *model) reachable() *model {
 		}
 	}
 	for _, base := range bases {
-		Eventually(func() proxytest.Answer { return call(http.MethodGet, base+"/models") }).Should(HaveField("Body", ContainSubstring(`"id":"`+m.name+`"`)))
+		Eventually(listModels).WithArguments(base).Should(list(m.name))
 	}
 	return m
 }
@@ -117,39 +126,45 @@ func (m *model) openStream(base string) (rest func() proxytest.Answer) {
 	}
 }
 
-// keepAsking sends a steady flow of requests to each base, whether or not the earlier ones have
-// been answered. Its result stops the flow and returns every answer.
-func (m *model) keepAsking(bases ...string) (stop func() []proxytest.Answer) {
-	var (
-		mu       sync.Mutex
-		answers  []proxytest.Answer
-		requests sync.WaitGroup
-	)
-	stopped := make(chan struct{})
-	requests.Go(func() {
-		for {
+// flow is a steady flow of requests, each sent whether or not the earlier ones have been answered.
+type flow struct {
+	stop     context.CancelFunc
+	requests sync.WaitGroup
+
+	mu      sync.Mutex
+	answers map[string][]proxytest.Answer
+}
+
+func keepSending(send func(base string) proxytest.Answer, bases ...string) *flow {
+	flowing, stop := context.WithCancel(ctx)
+	DeferCleanup(stop)
+	f := &flow{stop: stop, answers: map[string][]proxytest.Answer{}}
+	f.requests.Go(func() {
+		wait.Until(func() {
 			for _, base := range bases {
-				requests.Go(func() {
-					answer := m.ask(base)
-					mu.Lock()
-					defer mu.Unlock()
-					answers = append(answers, answer)
+				f.requests.Go(func() {
+					answer := send(base)
+					f.mu.Lock()
+					defer f.mu.Unlock()
+					f.answers[base] = append(f.answers[base], answer)
 				})
 			}
-			select {
-			case <-stopped:
-				return
-			case <-time.After(250 * time.Millisecond):
-			}
+		}, 250*time.Millisecond, flowing.Done())
+	})
+	return f
+}
+
+// expectEach ends the flow, and checks every answer.
+func (f *flow) expectEach(matcher types.GomegaMatcher) {
+	GinkgoHelper()
+	f.stop()
+	f.requests.Wait()
+	Expect(f.answers).NotTo(BeEmpty())
+	for base, answers := range f.answers {
+		for i, answer := range answers {
+			Expect(answer).To(matcher, "answer %d of %d from %s", i+1, len(answers), base)
 		}
-	})
-	stop = sync.OnceValue(func() []proxytest.Answer {
-		close(stopped)
-		requests.Wait()
-		return answers
-	})
-	DeferCleanup(func() { stop() })
-	return stop
+	}
 }
 
 // beAnsweredBy matches the whole and right answer of a model, streamed or not.

@@ -43,7 +43,7 @@ var (
 	registry = os.Getenv("REGISTRY")
 	// ownCluster is the one that run.sh starts. It ends with the suite, and takes every image from the registry.
 	ownCluster = os.Getenv("E2E_CLUSTER") == "own"
-	kube       client.Client
+	kube       client.WithWatch
 	// namespace is the running spec's own.
 	namespace string
 )
@@ -80,7 +80,7 @@ var _ = SynchronizedBeforeSuite(func() []byte {
 
 func connect() {
 	Expect(v1alpha1.AddToScheme(scheme.Scheme)).To(Succeed())
-	kube = must(client.New(must(config.GetConfig()), client.Options{}))
+	kube = must(client.NewWithWatch(must(config.GetConfig()), client.Options{}))
 }
 
 // Every spec runs under the restricted Pod Security Standard.

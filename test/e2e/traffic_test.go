@@ -7,27 +7,13 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	corev1 "k8s.io/api/core/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/proxy/proxytest"
 	"catnap.dev/catnap/test/sim/engine"
 )
-
-// endpoints returns the addresses that the model's Service leads to.
-func (m *model) endpoints() (addresses []string) {
-	GinkgoHelper()
-	var list discoveryv1.EndpointSliceList
-	Expect(kube.List(ctx, &list, client.InNamespace(m.namespace), client.MatchingLabels{discoveryv1.LabelServiceName: m.name})).To(Succeed())
-	for _, slice := range list.Items {
-		for _, endpoint := range slice.Endpoints {
-			addresses = append(addresses, endpoint.Addresses...)
-		}
-	}
-	return addresses
-}
 
 var _ = DescribeTable("A model sleeps, wakes and comes back from no pod",
 	func(baseOf func(*model) string) {
@@ -39,24 +25,41 @@ var _ = DescribeTable("A model sleeps, wakes and comes back from no pod",
 		m.expectNeverRestarted(m.pod())
 
 		By("losing its pod")
+		gaps, requests := m.watchForGaps(), keepSending(listModels, base)
 		m.patch("sleep: {scaleToZeroAfter: 1s}")
-		Eventually(m.pods).Should(BeEmpty())
-		Eventually(m.status).Should(inPhase(v1alpha1.PhaseScaledToZero))
-		m.patch("sleep: {scaleToZeroAfter: 1h}")
-		Expect(call(http.MethodGet, base+"/models")).To(HaveField("Body", ContainSubstring(`"id":"m"`)))
+		m.atZero().patch("sleep: {scaleToZeroAfter: 1h}")
+		requests.expectEach(list("m"))
 		Expect(m.pods()).To(BeEmpty())
 
 		By("answering every request while the Service passes from the gateways to a new pod")
-		stop := m.keepAsking(base)
+		requests = keepSending(m.ask, base)
 		Eventually(m.status).Should(inPhase(v1alpha1.PhaseAwake))
 		Eventually(m.endpoints).Should(ConsistOf(m.pod().Status.PodIP))
 		Consistently(m.endpoints).Should(HaveLen(1))
-		Expect(stop()).To(HaveEach(beAnsweredBy("m")))
-		Expect(did(m.pod(), engine.KindStart)).To(HaveLen(1))
+		requests.expectEach(beAnsweredBy("m"))
+		Expect(gaps()).To(BeEmpty())
 	},
 	Entry("through its Service's DNS name", (*model).service),
 	Entry("through the gateway", (*model).gateway),
 )
+
+var _ = Describe("A model's Service", func() {
+	It("leads to the replica that is awake, and lets the other sleep", func() {
+		m := create("m", "replicas: 2, sleep: {after: 1s, minAwakeReplicas: 1}").reachable()
+		Eventually(m.status).Should(SatisfyAll(HaveField("AwakeReplicas", BeEquivalentTo(1)), haveFreed("5272Mi")))
+		var sleeper corev1.Pod
+		Expect(m.pods()).To(ContainElement(HaveField("Labels", HaveKeyWithValue(v1alpha1.LabelTraffic, "false")), &sleeper))
+		// Until kube-proxy has heard, each request has an even chance of waking it.
+		Eventually(func() int {
+			before := len(did(&sleeper, engine.KindRequest))
+			for range 20 {
+				Expect(m.ask(m.service())).To(beAnsweredBy("m"))
+			}
+			return len(did(&sleeper, engine.KindRequest)) - before
+		}).Should(BeZero())
+		Eventually(m.status).Should(HaveField("AwakeReplicas", BeEquivalentTo(1)))
+	})
+})
 
 var _ = Describe("kubectl port-forward to a model's Service", func() {
 	It("wakes the model, and outlasts its next sleep", func() {

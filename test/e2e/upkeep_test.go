@@ -48,7 +48,7 @@ var _ = Describe("Upkeep", Serial, func() {
 		m := create("m", "").ready().reachable()
 		old := m.pod()
 		finish := m.openStreams()
-		stop := m.keepAsking(m.service(), m.gateway())
+		gaps, requests := m.watchForGaps(), keepSending(m.ask, m.service(), m.gateway())
 
 		DeferCleanup(func() { kubectl("uncordon", old.Spec.NodeName) })
 		drain := background("drain", old.Spec.NodeName, "--ignore-daemonsets", "--delete-emptydir-data", "--pod-selector=app!=relay")
@@ -61,20 +61,23 @@ var _ = Describe("Upkeep", Serial, func() {
 
 		Expect(finish()).To(HaveEach(beAnsweredBy("m")))
 		Eventually(drain).Should(gexec.Exit(0))
-		Expect(stop()).To(HaveEach(beAnsweredBy("m")))
+		requests.expectEach(beAnsweredBy("m"))
+		Expect(gaps()).To(BeEmpty())
 		Expect(m.sleepNow().pod().UID).To(Equal(successor.UID))
 	})
 
 	It("helm upgrade to a new image restarts no model, and loses no request", func() {
-		awake, sleeper := create("awake", ""), create("sleeper", "")
+		awake, sleeper, gone := create("awake", ""), create("sleeper", ""), create("gone", "sleep: {scaleToZeroAfter: 1s}")
 		awakePod, sleeperPod := awake.ready().reachable().pod(), sleeper.ready().reachable().sleepNow().pod()
 		finish := awake.openStreams()
-		stop := awake.keepAsking(awake.service(), awake.gateway())
+		// The Service of a model with no pod must follow the gateways as they are replaced.
+		requests, listings := keepSending(awake.ask, awake.service(), awake.gateway()), keepSending(listModels, gone.atZero().reachable().service())
 
 		image := upgradeCatnap("next")
 		Expect(finish()).To(HaveEach(beAnsweredBy("awake")))
 		awaitTwoOfEach()
-		Expect(stop()).To(HaveEach(beAnsweredBy("awake")))
+		requests.expectEach(beAnsweredBy("awake"))
+		listings.expectEach(list("gone"))
 		onNewImage := ConsistOf(HaveField("Image", image))
 		Expect(append(systemPods("operator"), systemPods("gateway")...)).To(HaveEach(HaveField("Spec.Containers", onNewImage)))
 
@@ -82,6 +85,7 @@ var _ = Describe("Upkeep", Serial, func() {
 		awake.sleepNow()
 		Expect(sleeper.ask(sleeper.gateway())).To(beAnsweredBy("sleeper"))
 		Eventually(sleeper.status).Should(withWakes(1))
+		Expect(gone.ask(gone.service())).To(beAnsweredBy("gone"))
 		awake.expectNeverRestarted(awakePod)
 		sleeper.expectNeverRestarted(sleeperPod)
 

@@ -45,7 +45,8 @@ start_api_server() {
 start_controllers() {
 	local common=(--kubeconfig=admin.conf --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=2000)
 	spawn kube-scheduler kube-scheduler "${common[@]}"
-	spawn kube-controller-manager kube-controller-manager "${common[@]}" \
+	# A Service's endpoints lag behind its pods, as they do on a large or busy cluster.
+	spawn kube-controller-manager kube-controller-manager "${common[@]}" --endpointslice-updates-batch-period=500ms \
 		--service-account-private-key-file=service-accounts.key --root-ca-file=ca.crt --flex-volume-plugin-dir=flex-volumes
 	cat >Corefile <<-END
 		.:53 {
