@@ -17,6 +17,7 @@ import (
 	"catnap.dev/catnap/controllers/writes"
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/policy"
+	"catnap.dev/catnap/internal/status"
 	"catnap.dev/catnap/internal/workload"
 )
 
@@ -81,14 +82,20 @@ func (r *Reconciler) applyService(ctx context.Context, model *v1alpha1.ModelDepl
 	})
 }
 
-// applyGatewaySlice puts the gateways behind the Service before its last pod goes, and until the next is ready.
+// applyGatewaySlice puts the gateways behind the Service before its last pod goes, and until it leads to the next.
 func (r *Reconciler) applyGatewaySlice(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, plan policy.Plan) error {
 	gateways, err := r.Gateways.Pods(ctx)
 	if err != nil {
 		return err
 	}
 	desired := workload.GatewaySlice(model, seen.GatewayPort, gateways)
-	if seen.GatewayPort == 0 || len(seen.Serving(plan)) > 0 {
+	var all discoveryv1.EndpointSliceList
+	if err := r.Client.List(ctx, &all, client.InNamespace(model.Namespace), client.MatchingFields{indexByModel: string(model.UID)}, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	// Kubernetes lists a pod some time after it is ready. With no endpoint in between, kube-proxy would refuse connections.
+	takesOver := func(pod status.Pod) bool { return len(desired.Endpoints) == 0 || workload.LeadsTo(all.Items, pod.Pod) }
+	if seen.GatewayPort == 0 || slices.ContainsFunc(seen.Serving(plan), takesOver) {
 		return remove(ctx, r.Client, model, desired)
 	}
 	// A slice that was made while no gateway had an address may be of the wrong family, which is immutable.

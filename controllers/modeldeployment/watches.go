@@ -46,6 +46,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 		lws.AddToScheme(manager.GetScheme()),
 		indexer.IndexField(ctx, &appsv1.Deployment{}, indexByModel, byLabel),
 		indexer.IndexField(ctx, &corev1.Pod{}, indexByModel, byLabel),
+		indexer.IndexField(ctx, &discoveryv1.EndpointSlice{}, indexByModel, byLabel),
 		indexer.IndexField(ctx, &v1alpha1.ModelDeployment{}, indexByModel, func(model client.Object) []string {
 			return []string{string(model.GetUID())}
 		}),
@@ -66,8 +67,9 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 		For(&v1alpha1.ModelDeployment{}).
 		Owns(&appsv1.Deployment{}).
 		Owns(&corev1.Service{}).
-		Owns(&discoveryv1.EndpointSlice{}).
-		Watches(&corev1.Pod{}, enqueue(r.modelOfPod)).
+		// Kubernetes gives the slices that it makes the labels of their Service.
+		Watches(&discoveryv1.EndpointSlice{}, enqueue(r.modelInLabel)).
+		Watches(&corev1.Pod{}, enqueue(r.modelInLabel)).
 		Watches(&v1alpha1.ModelDeployment{}, enqueue(r.rivals), builder.WithPredicates(namesChanged)).
 		Watches(&v1alpha1.GPUPool{}, enqueue(r.membersOfPool), builder.WithPredicates(poolChanged)).
 		WatchesMetadata(&corev1.Secret{}, enqueue(func(ctx context.Context, secret client.Object) ([]v1alpha1.ModelDeployment, error) {
@@ -115,12 +117,12 @@ var namesChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	return before.UID != after.UID || before.Generation != after.Generation || !slices.Equal(before.Status.ServedNames, after.Status.ServedNames)
 }}
 
-func (r *Reconciler) modelOfPod(ctx context.Context, pod client.Object) ([]v1alpha1.ModelDeployment, error) {
-	uid, ok := pod.GetLabels()[v1alpha1.LabelModelUID]
+func (r *Reconciler) modelInLabel(ctx context.Context, object client.Object) ([]v1alpha1.ModelDeployment, error) {
+	uid, ok := object.GetLabels()[v1alpha1.LabelModelUID]
 	if !ok {
 		return nil, nil
 	}
-	return r.listModels(ctx, pod.GetNamespace(), indexByModel, uid)
+	return r.listModels(ctx, object.GetNamespace(), indexByModel, uid)
 }
 
 // rivals returns the models that share a name with one, itself included, and some more than once.
