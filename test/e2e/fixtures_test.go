@@ -78,8 +78,9 @@ func gpuNodes() (names []string) {
 	return names
 }
 
-// uninstall leaves the CRDs, as Helm does. The kubelets remove the ResourceSlices of a driver that has gone.
+// uninstall leaves the CRDs, as Helm does.
 func uninstall() {
 	run("helm", "uninstall", "catnap", "--namespace", systemNamespace, "--ignore-not-found")
 	kubectl("delete", "namespace/"+systemNamespace, "namespace/"+fixtureNamespace, "deviceclass/"+draDriver, "--ignore-not-found")
+	kubectl("delete", "resourceslices", "--field-selector=spec.driver="+draDriver)
 }
