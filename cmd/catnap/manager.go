@@ -14,6 +14,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/secrets"
+	"catnap.dev/catnap/internal/workload"
 )
 
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;create;update,namespace=catnap-system
@@ -37,7 +38,7 @@ func newManager(flags *shared) (ctrl.Manager, error) {
 			ByObject: map[client.Object]cache.ByObject{
 				&appsv1.Deployment{}: ours, &corev1.Service{}: ours, &discoveryv1.EndpointSlice{}: ours, &batchv1.Job{}: ours,
 				// The operator's own namespace has the gateways and the signing keys.
-				&corev1.Pod{}:    {Label: hasRole, Namespaces: flags.watched.and(flags.namespace)},
+				&corev1.Pod{}:    {Label: hasRole, Transform: workload.TrimPod, Namespaces: flags.watched.and(flags.namespace)},
 				&corev1.Secret{}: {Transform: secrets.KeepOnlyName, Namespaces: flags.watched.and(flags.namespace)},
 			},
 		},

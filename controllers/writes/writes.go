@@ -31,7 +31,7 @@ func IsRefusal(err error) bool {
 func Await[T any, P Object[T]](ctx context.Context, cache client.Reader, written P) {
 	await(ctx, func() bool {
 		cached := P(new(T))
-		if cache.Get(ctx, client.ObjectKeyFromObject(written), cached) != nil {
+		if cache.Get(ctx, client.ObjectKeyFromObject(written), cached, client.UnsafeDisableDeepCopy) != nil {
 			return false
 		}
 		order, err := resourceversion.CompareResourceVersion(cached.GetResourceVersion(), written.GetResourceVersion())
@@ -43,7 +43,7 @@ func Await[T any, P Object[T]](ctx context.Context, cache client.Reader, written
 func AwaitDeletion[T any, P Object[T]](ctx context.Context, cache client.Reader, deleted P) {
 	await(ctx, func() bool {
 		cached := P(new(T))
-		return cache.Get(ctx, client.ObjectKeyFromObject(deleted), cached) != nil || !cached.GetDeletionTimestamp().IsZero()
+		return cache.Get(ctx, client.ObjectKeyFromObject(deleted), cached, client.UnsafeDisableDeepCopy) != nil || !cached.GetDeletionTimestamp().IsZero()
 	})
 }
 

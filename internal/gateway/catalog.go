@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"crypto/ed25519"
+	"maps"
 	"sync"
 )
 
@@ -34,10 +35,13 @@ func newCatalog(ports *ports, reporter reporter) *Catalog {
 	return &Catalog{ports: ports, reporter: reporter, namespaces: map[string]*namespace{}}
 }
 
-// SetRoutes replaces the routes of one namespace.
-func (c *Catalog) SetRoutes(name string, routes []Route) {
+// ReplaceRoutes puts routes in the place of whatever one namespace has for the models with these UIDs.
+func (c *Catalog) ReplaceRoutes(name string, uids []string, routes []Route) {
 	previous := c.namespace(name)
-	next := &namespace{byUID: map[string]*model{}, byName: map[string]*model{}, account: name}
+	next := &namespace{byUID: maps.Clone(previous.byUID), byName: maps.Clone(previous.byName), account: name}
+	for _, uid := range uids {
+		next.drop(uid)
+	}
 	for _, route := range routes {
 		m := previous.byUID[route.UID]
 		if m == nil {
@@ -51,19 +55,32 @@ func (c *Catalog) SetRoutes(name string, routes []Route) {
 	}
 
 	c.mu.Lock()
-	if c.namespaces[name] = next; len(routes) == 0 {
+	if c.namespaces[name] = next; len(next.byUID) == 0 {
 		delete(c.namespaces, name)
 	}
 	c.mu.Unlock()
 
-	for uid, m := range previous.byUID {
-		if next.byUID[uid] == nil {
+	for _, uid := range uids {
+		if m := previous.byUID[uid]; m != nil && next.byUID[uid] == nil {
 			m.remove()
 			c.ports.assign(m, 0)
 		}
 	}
 	for _, route := range routes {
 		c.ports.assign(next.byUID[route.UID], route.Port)
+	}
+}
+
+func (n *namespace) drop(uid string) {
+	m := n.byUID[uid]
+	if m == nil {
+		return
+	}
+	delete(n.byUID, uid)
+	for _, served := range m.route.Load().Owned {
+		if n.byName[served] == m {
+			delete(n.byName, served)
+		}
 	}
 }
 
@@ -74,7 +91,7 @@ func (c *Catalog) SetOperatorKeys(keys []ed25519.PublicKey) {
 	c.keys = keys
 }
 
-var emptyNamespace = &namespace{}
+var emptyNamespace = &namespace{byUID: map[string]*model{}, byName: map[string]*model{}}
 
 func (c *Catalog) namespace(name string) *namespace {
 	c.mu.RLock()

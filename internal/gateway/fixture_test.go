@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -82,6 +84,11 @@ func start(t *testing.T, routes ...Route) *running {
 	r.set(routes...)
 	r.synced()
 	return r
+}
+
+// SetRoutes replaces all the routes of a namespace.
+func (r *running) SetRoutes(namespace string, routes []Route) {
+	r.ReplaceRoutes(namespace, slices.Collect(maps.Keys(r.namespace(namespace).byUID)), routes)
 }
 
 func (r *running) set(routes ...Route) { r.SetRoutes("team", routes) }

@@ -2,9 +2,7 @@ package gateway
 
 import (
 	"cmp"
-	"maps"
 	"net"
-	"reflect"
 	"slices"
 	"strconv"
 
@@ -48,7 +46,8 @@ type Endpoint struct {
 	InTraffic bool
 }
 
-// Routes describes the models of one namespace that the gateway routes to.
+// Routes describes those of one namespace's models that the gateway routes to. With each model
+// must come all that share a name with it.
 func Routes(models []v1alpha1.ModelDeployment, pods []corev1.Pod, apiKeys map[string]apikey.Digest) []Route {
 	owners := policy.NameOwners(models)
 	endpoints := readyEndpoints(pods)
@@ -76,21 +75,6 @@ func Routes(models []v1alpha1.ModelDeployment, pods []corev1.Pod, apiKeys map[st
 		routes = append(routes, route)
 	}
 	return routes
-}
-
-// routesAlike reports whether an update leaves every route as it is, as a sleep or a wake mostly does.
-func routesAlike(before, after any) bool {
-	switch before := before.(type) {
-	case *v1alpha1.ModelDeployment:
-		after := after.(*v1alpha1.ModelDeployment)
-		// The names in status settle a tie between rivals.
-		return slices.Equal(before.Status.ServedNames, after.Status.ServedNames) &&
-			reflect.DeepEqual(Routes([]v1alpha1.ModelDeployment{*before}, nil, nil), Routes([]v1alpha1.ModelDeployment{*after}, nil, nil))
-	case *corev1.Pod:
-		after := after.(*corev1.Pod)
-		return maps.Equal(before.Labels, after.Labels) && reflect.DeepEqual(readyEndpoints([]corev1.Pod{*before}), readyEndpoints([]corev1.Pod{*after}))
-	}
-	return false
 }
 
 func (r *Route) explain(model *v1alpha1.ModelDeployment) {

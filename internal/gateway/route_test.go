@@ -95,35 +95,3 @@ func TestARouteSaysWhyRequestsWaitOrAreRefused(t *testing.T) {
 		})
 	}
 }
-
-func TestOnlyAnUpdateThatChangesARouteRebuildsTheNamespace(t *testing.T) {
-	type model = v1alpha1.ModelDeployment
-	condition := func(kind string) func(*model, *corev1.Pod) {
-		return func(m *model, _ *corev1.Pod) {
-			m.Status.Conditions = []metav1.Condition{{Type: kind, Status: metav1.ConditionTrue, Message: "because"}}
-		}
-	}
-	for name, c := range map[string]struct {
-		change   func(*model, *corev1.Pod)
-		rebuilds bool
-	}{
-		"a sleep":           {condition(v1alpha1.ConditionSleeping), false},
-		"a wake":            {func(m *model, _ *corev1.Pod) { m.Status.Wake = &v1alpha1.WakeStatus{Count: 1} }, false},
-		"a pod's message":   {func(_ *model, p *corev1.Pod) { p.Status.Message = "news" }, false},
-		"a stall":           {condition(v1alpha1.ConditionStalled), true},
-		"a key":             {func(m *model, _ *corev1.Pod) { m.Spec.APIKeySecretRef = &v1alpha1.KeyRef{} }, true},
-		"a port":            {func(m *model, _ *corev1.Pod) { m.Status.GatewayPort = 20001 }, true},
-		"a name won":        {func(m *model, _ *corev1.Pod) { m.Status.ServedNames = []string{"org/m"} }, true},
-		"a model made anew": {func(m *model, _ *corev1.Pod) { m.UID = "another" }, true},
-		"a model deleted":   {func(m *model, _ *corev1.Pod) { m.DeletionTimestamp = new(metav1.Now()) }, true},
-		"a pod unready":     {func(_ *model, p *corev1.Pod) { p.Status.Conditions = nil }, true},
-		"a pod in traffic":  {func(_ *model, p *corev1.Pod) { p.Labels[v1alpha1.LabelTraffic] = "true" }, true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			m, pod := declared("m", 1), readyPod("m", "0", "10.0.0.1")
-			nextModel, nextPod := m.DeepCopy(), pod.DeepCopy()
-			c.change(nextModel, nextPod)
-			NewWithT(t).Expect(!routesAlike(&m, nextModel) || !routesAlike(&pod, nextPod)).To(Equal(c.rebuilds))
-		})
-	}
-}

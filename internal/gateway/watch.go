@@ -2,10 +2,8 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
-	"time"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
@@ -14,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -22,30 +19,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
-	"catnap.dev/catnap/internal/apikey"
 	"catnap.dev/catnap/internal/control"
 )
 
 // +kubebuilder:rbac:groups=catnap.dev,resources=modeldeployments,verbs=list;watch
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch
 // +kubebuilder:rbac:groups="",resources=secrets,resourceNames=catnap-gateway,verbs=list;watch,namespace=catnap-system
-
-// everything in place of a namespace's name rebuilds all of them.
-const everything = ""
-
-// A rebuild takes time for each model of its namespace, and is followed by a rest of about ten
-// times that. So a burst of changes costs a fixed share of a core, and a lone change waits for nothing.
-const restPerModel = 50 * time.Microsecond
-
-type watcher struct {
-	cache   cache.Cache
-	catalog *Catalog
-	log     logr.Logger
-	secret  client.ObjectKey
-	apiKeys map[string]apikey.Digest
-	// resting says until when, by namespace.
-	resting map[string]time.Time
-}
 
 // Watch returns a Source that follows the watched namespaces, or all if there are none. The
 // operator's namespace holds the credentials.
@@ -67,11 +46,8 @@ func Watch(config *rest.Config, scheme *runtime.Scheme, operatorNamespace string
 		if err != nil {
 			return err
 		}
-		w := &watcher{
-			cache: informers, catalog: catalog, log: log, resting: map[string]time.Time{},
-			secret: client.ObjectKey{Namespace: operatorNamespace, Name: control.GatewaySecret},
-		}
-		return w.run(ctx, synced)
+		secret := client.ObjectKey{Namespace: operatorNamespace, Name: control.GatewaySecret}
+		return keepCurrent(ctx, informers, &refresher{cache: informers, catalog: catalog, log: log, secret: secret}, synced)
 	}
 }
 
@@ -82,108 +58,69 @@ func dropPodSpec(object any) (any, error) {
 	return object, nil
 }
 
-func (w *watcher) run(ctx context.Context, synced func()) error {
-	stale := workqueue.NewTypedDelayingQueue[string]()
+func keepCurrent(ctx context.Context, informers cache.Cache, r *refresher, synced func()) error {
+	stale := workqueue.NewTyped[subject]()
 	defer context.AfterFunc(ctx, stale.ShutDown)()
-	for _, kind := range []client.Object{&v1alpha1.ModelDeployment{}, &corev1.Pod{}, &corev1.Secret{}} {
-		if err := w.follow(ctx, kind, stale); err != nil {
-			return fmt.Errorf("watching %T: %w", kind, err)
-		}
+	if err := errors.Join(
+		follow(ctx, informers, &v1alpha1.ModelDeployment{}, stale),
+		follow(ctx, informers, &corev1.Pod{}, stale),
+		follow(ctx, informers, &corev1.Secret{}, stale),
+		informers.IndexField(ctx, &v1alpha1.ModelDeployment{}, indexByName, indexes[indexByName]),
+		informers.IndexField(ctx, &v1alpha1.ModelDeployment{}, indexByModel, indexes[indexByModel]),
+		informers.IndexField(ctx, &corev1.Pod{}, indexByModel, indexes[indexByModel]),
+	); err != nil {
+		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return w.cache.Start(ctx) })
+	group.Go(func() error { return informers.Start(ctx) })
 	group.Go(func() error {
-		if !w.cache.WaitForCacheSync(ctx) {
+		if !informers.WaitForCacheSync(ctx) {
 			return nil
 		}
-		if err := w.refresh(ctx, everything); err != nil {
+		if err := r.load(ctx); err != nil {
 			return err
 		}
 		synced()
 		for {
-			namespace, stopped := stale.Get()
+			next, stopped := stale.Get()
 			if stopped {
 				return nil
 			}
-			maps.DeleteFunc(w.resting, func(_ string, until time.Time) bool { return time.Now().After(until) })
-			if until, resting := w.resting[namespace]; resting {
-				stale.AddAfter(namespace, time.Until(until))
-			} else if err := w.refresh(ctx, namespace); err != nil && ctx.Err() == nil {
+			if err := r.refresh(ctx, next); err != nil && ctx.Err() == nil {
 				return err
 			}
-			stale.Done(namespace)
+			stale.Done(next)
 		}
 	})
 	return group.Wait()
 }
 
-func (w *watcher) follow(ctx context.Context, kind client.Object, stale workqueue.TypedInterface[string]) error {
-	informer, err := w.cache.GetInformer(ctx, kind)
+// follow queues the changes that come after the first list.
+func follow(ctx context.Context, informers cache.Cache, kind client.Object, stale workqueue.TypedInterface[subject]) error {
+	informer, err := informers.GetInformer(ctx, kind)
 	if err != nil {
-		return err
+		return fmt.Errorf("watching %T: %w", kind, err)
 	}
 	changed := func(object any) {
-		if _, isCredentials := kind.(*corev1.Secret); isCredentials {
-			stale.Add(everything)
-		} else if name, err := toolscache.DeletionHandlingObjectToName(object); err == nil {
-			stale.Add(name.Namespace)
+		if tombstone, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
+			object = tombstone.Obj
+		}
+		if object, ok := object.(client.Object); ok {
+			stale.Add(subjectOf(object))
 		}
 	}
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: changed, DeleteFunc: changed,
-		UpdateFunc: func(before, after any) {
-			if !routesAlike(before, after) {
-				changed(after)
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(object any, inFirstList bool) {
+			if !inFirstList {
+				changed(object)
 			}
 		},
+		// A model that was deleted and made again while a watch was down arrives as an update.
+		UpdateFunc: func(before, after any) {
+			changed(before)
+			changed(after)
+		},
+		DeleteFunc: changed,
 	})
 	return err
-}
-
-func (w *watcher) refresh(ctx context.Context, namespace string) error {
-	if namespace == everything {
-		return w.refreshAll(ctx)
-	}
-	var models v1alpha1.ModelDeploymentList
-	if err := w.cache.List(ctx, &models, client.InNamespace(namespace)); err != nil {
-		return err
-	}
-	var pods corev1.PodList
-	if err := w.cache.List(ctx, &pods, client.InNamespace(namespace)); err != nil {
-		return err
-	}
-	w.catalog.SetRoutes(namespace, Routes(models.Items, pods.Items, w.apiKeys))
-	w.resting[namespace] = time.Now().Add(time.Duration(len(models.Items)) * restPerModel)
-	return nil
-}
-
-func (w *watcher) refreshAll(ctx context.Context) error {
-	var secret corev1.Secret
-	if err := w.cache.Get(ctx, w.secret, &secret); client.IgnoreNotFound(err) != nil {
-		return err
-	} else if err == nil {
-		// The operator writes a lost or spoilt Secret again. Until then the last one holds.
-		var credentials control.GatewayCredentials
-		if err := json.Unmarshal(secret.Data[control.GatewaySecretKey], &credentials); err != nil {
-			w.log.Error(err, "Keeping the last credentials", "secret", w.secret)
-		} else {
-			w.apiKeys = credentials.APIKeysByModel()
-			w.catalog.SetOperatorKeys(credentials.OperatorKeys)
-		}
-	}
-
-	var models v1alpha1.ModelDeploymentList
-	if err := w.cache.List(ctx, &models); err != nil {
-		return err
-	}
-	namespaces := sets.New[string]()
-	for i := range models.Items {
-		namespaces.Insert(models.Items[i].Namespace)
-	}
-	for namespace := range namespaces {
-		if err := w.refresh(ctx, namespace); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -47,7 +47,7 @@ func (r *Reader) APIKey(ctx context.Context, model *v1alpha1.ModelDeployment) (*
 	if ref == nil {
 		return nil, nil
 	}
-	secret, err := r.Get(ctx, client.ObjectKey{Namespace: model.Namespace, Name: ref.Name})
+	secret, err := r.get(ctx, client.ObjectKey{Namespace: model.Namespace, Name: ref.Name})
 	if err != nil {
 		return nil, err
 	}

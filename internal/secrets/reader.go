@@ -40,22 +40,29 @@ func (r *Reader) Exists(ctx context.Context, key client.ObjectKey) (bool, error)
 	return version != "", err
 }
 
-// Get returns a Secret that the caller may change, or nil if there is none.
-func (r *Reader) Get(ctx context.Context, key client.ObjectKey) (*corev1.Secret, error) {
-	if exists, err := r.Exists(ctx, key); !exists {
+// get returns a Secret that must not be changed, or nil if there is none. One Secret may hold
+// every model's key, and is then too large to copy for each.
+func (r *Reader) get(ctx context.Context, key client.ObjectKey) (*corev1.Secret, error) {
+	version, err := r.version(ctx, key)
+	if version == "" {
 		r.Forget(key)
 		return nil, err
 	}
-	return r.GetOwn(ctx, key)
+	return r.fetch(ctx, key, version)
 }
 
-// GetOwn is Get for a Secret that the caller may only just have created, ahead of the cache.
-// After each write, the caller must Forget it.
+// GetOwn returns a Secret that the caller may change, or nil if there is none. It may only just
+// have been created, ahead of the cache. After each write, the caller must Forget it.
 func (r *Reader) GetOwn(ctx context.Context, key client.ObjectKey) (*corev1.Secret, error) {
 	version, err := r.version(ctx, key)
 	if err != nil {
 		return nil, err
 	}
+	secret, err := r.fetch(ctx, key, version)
+	return secret.DeepCopy(), err
+}
+
+func (r *Reader) fetch(ctx context.Context, key client.ObjectKey, version string) (*corev1.Secret, error) {
 	r.mu.Lock()
 	secret := r.fetched[key]
 	r.mu.Unlock()
@@ -69,10 +76,10 @@ func (r *Reader) GetOwn(ctx context.Context, key client.ObjectKey) (*corev1.Secr
 		r.fetched[key] = secret
 		r.mu.Unlock()
 	}
-	return secret.DeepCopy(), nil
+	return secret, nil
 }
 
-// Forget drops a Secret from memory. The next Get fetches it again.
+// Forget drops a Secret from memory. The next read fetches it again.
 func (r *Reader) Forget(key client.ObjectKey) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -81,7 +88,7 @@ func (r *Reader) Forget(key client.ObjectKey) {
 
 func (r *Reader) version(ctx context.Context, key client.ObjectKey) (string, error) {
 	name := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
-	if err := r.cache.Get(ctx, key, name); err != nil && !apierrors.IsNotFound(err) {
+	if err := r.cache.Get(ctx, key, name, client.UnsafeDisableDeepCopy); err != nil && !apierrors.IsNotFound(err) {
 		return "", err
 	}
 	return name.ResourceVersion, nil

@@ -25,7 +25,7 @@ import (
 	"catnap.dev/catnap/test/bench/crowd"
 )
 
-// One namespace and a key for every model are the worst case for the gateways.
+// One namespace, and one Secret with an entry for every model, are the worst case.
 const (
 	crowdNamespace = "crowd"
 	crowdKey       = "the-crowds-key"
@@ -63,7 +63,7 @@ func crowdModel(i int) client.Object {
 	return &v1alpha1.ModelDeployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: crowdNamespace, Name: name},
 		Spec: v1alpha1.ModelDeploymentSpec{
-			Model: name, GPUs: new(int32(0)), APIKeySecretRef: &v1alpha1.KeyRef{Name: "keys", Key: "all"},
+			Model: name, GPUs: new(int32(0)), APIKeySecretRef: &v1alpha1.KeyRef{Name: "keys", Key: name},
 			Sleep:    v1alpha1.SleepSpec{Mode: []v1alpha1.SleepMode{v1alpha1.SleepAwake, v1alpha1.SleepAsleep}[i%2]},
 			Template: &corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: crowd.NodeName, Containers: []corev1.Container{{Name: v1alpha1.EngineContainer}}}},
 		},
@@ -82,7 +82,10 @@ func (r *rig) converge(ctx context.Context, gateway path, size int) (c convergen
 	if err := r.createNamespace(ctx, crowdNamespace); err != nil {
 		return c, err
 	}
-	keys := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: crowdNamespace, Name: "keys"}, StringData: map[string]string{"all": crowdKey}}
+	keys := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: crowdNamespace, Name: "keys"}, StringData: map[string]string{}}
+	for i := range size {
+		keys.StringData[crowdModel(i).GetName()] = crowdKey
+	}
 	if err := r.client.Create(ctx, keys); err != nil {
 		return c, err
 	}

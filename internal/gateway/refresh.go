@@ -1,0 +1,162 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/apikey"
+	"catnap.dev/catnap/internal/control"
+)
+
+const (
+	// Models are indexed by their own UID, and pods by their model's.
+	indexByModel = "modelUID"
+	indexByName  = "servedName"
+)
+
+var indexes = map[string]client.IndexerFunc{
+	indexByModel: func(object client.Object) []string { return []string{subjectOf(object).uid} },
+	indexByName:  func(model client.Object) []string { return model.(*v1alpha1.ModelDeployment).Spec.AllNames() },
+}
+
+// A subject is the model that a change concerns. The zero value stands for the credentials.
+type subject struct{ namespace, uid string }
+
+func subjectOf(object client.Object) subject {
+	switch object.(type) {
+	case *v1alpha1.ModelDeployment:
+		return subject{object.GetNamespace(), string(object.GetUID())}
+	case *corev1.Pod:
+		return subject{object.GetNamespace(), object.GetLabels()[v1alpha1.LabelModelUID]}
+	}
+	return subject{}
+}
+
+// refresher carries changes from the cache to the catalog. It reads only the models that a change
+// can affect, however many others there are.
+type refresher struct {
+	cache   client.Reader
+	catalog *Catalog
+	log     logr.Logger
+	secret  client.ObjectKey
+	// apiKeys are by the model's UID.
+	apiKeys map[string]apikey.Digest
+}
+
+// load fills an empty catalog.
+func (r *refresher) load(ctx context.Context) error {
+	if err := r.readCredentials(ctx); err != nil {
+		return err
+	}
+	return r.refreshWhere(ctx, func(string) bool { return true })
+}
+
+func (r *refresher) refresh(ctx context.Context, stale subject) error {
+	if stale != (subject{}) {
+		return r.refreshModels(ctx, stale.namespace, stale.uid)
+	}
+	before := r.apiKeys
+	if err := r.readCredentials(ctx); err != nil {
+		return err
+	}
+	return r.refreshWhere(ctx, func(uid string) bool { return before[uid] != r.apiKeys[uid] })
+}
+
+func (r *refresher) readCredentials(ctx context.Context) error {
+	// The operator writes a lost or spoilt Secret again. Until then the last one holds.
+	var secret corev1.Secret
+	if err := r.cache.Get(ctx, r.secret, &secret); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	var credentials control.GatewayCredentials
+	if err := json.Unmarshal(secret.Data[control.GatewaySecretKey], &credentials); err != nil {
+		r.log.Error(err, "Keeping the last credentials", "secret", r.secret)
+		return nil
+	}
+	r.apiKeys = credentials.APIKeysByModel()
+	r.catalog.SetOperatorKeys(credentials.OperatorKeys)
+	return nil
+}
+
+func (r *refresher) refreshWhere(ctx context.Context, isStale func(uid string) bool) error {
+	var models v1alpha1.ModelDeploymentList
+	if err := r.cache.List(ctx, &models); err != nil {
+		return err
+	}
+	byNamespace := map[string][]string{}
+	for i := range models.Items {
+		if model := subjectOf(&models.Items[i]); isStale(model.uid) {
+			byNamespace[model.namespace] = append(byNamespace[model.namespace], model.uid)
+		}
+	}
+	for namespace, uids := range byNamespace {
+		if err := r.refreshModels(ctx, namespace, uids...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *refresher) refreshModels(ctx context.Context, namespace string, uids ...string) error {
+	uids, models, err := r.withRivals(ctx, namespace, uids)
+	if err != nil {
+		return err
+	}
+	var pods []corev1.Pod
+	for _, uid := range uids {
+		var own corev1.PodList
+		if err := r.cache.List(ctx, &own, client.InNamespace(namespace), client.MatchingFields{indexByModel: uid}); err != nil {
+			return err
+		}
+		pods = append(pods, own.Items...)
+	}
+	r.catalog.ReplaceRoutes(namespace, uids, Routes(models, pods, r.apiKeys))
+	return nil
+}
+
+// withRivals adds every model that shares a name with one of these, as they are now or as the
+// catalog has them, and then their rivals in turn. It also returns those that still exist.
+func (r *refresher) withRivals(ctx context.Context, namespace string, uids []string) ([]string, []v1alpha1.ModelDeployment, error) {
+	var models []v1alpha1.ModelDeployment
+	found, searched := sets.New(uids...), sets.New[string]()
+	for queue := uids; len(queue) > 0; queue = queue[1:] {
+		own, err := r.listModels(ctx, namespace, indexByModel, queue[0])
+		if err != nil {
+			return nil, nil, err
+		}
+		models = append(models, own...)
+		names := sets.New[string]()
+		for i := range own {
+			names.Insert(own[i].Spec.AllNames()...)
+		}
+		if m := r.catalog.namespace(namespace).byUID[queue[0]]; m != nil {
+			names.Insert(m.route.Load().Names...)
+		}
+		for name := range names.Difference(searched) {
+			searched.Insert(name)
+			rivals, err := r.listModels(ctx, namespace, indexByName, name)
+			if err != nil {
+				return nil, nil, err
+			}
+			for i := range rivals {
+				if uid := string(rivals[i].UID); !found.Has(uid) {
+					found.Insert(uid)
+					queue = append(queue, uid)
+				}
+			}
+		}
+	}
+	return found.UnsortedList(), models, nil
+}
+
+func (r *refresher) listModels(ctx context.Context, namespace, index, value string) ([]v1alpha1.ModelDeployment, error) {
+	var models v1alpha1.ModelDeploymentList
+	err := r.cache.List(ctx, &models, client.InNamespace(namespace), client.MatchingFields{index: value})
+	return models.Items, err
+}
