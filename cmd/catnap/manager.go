@@ -35,6 +35,7 @@ func newManager(flags *shared) (ctrl.Manager, error) {
 		Cache: cache.Options{
 			DefaultNamespaces: flags.watched,
 			DefaultTransform:  cache.TransformStripManagedFields(),
+			NewInformer:       secrets.NewInformer,
 			ByObject: map[client.Object]cache.ByObject{
 				&appsv1.Deployment{}: ours, &corev1.Service{}: ours, &discoveryv1.EndpointSlice{}: ours, &batchv1.Job{}: ours,
 				// The operator's own namespace has the gateways and the signing keys.

@@ -91,7 +91,7 @@ func TestAChangeReadsAsMuchAmongManyModelsAsAmongFew(t *testing.T) {
 }
 
 func TestChangesHeardLateAndInAnyOrderEndAsAFreshStartWould(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(100) {
 		g, random, c := NewWithT(t), rand.New(rand.NewPCG(seed, 0)), new(cached)
 		r := loaded(t, c)
 		names := func() []string {

@@ -20,7 +20,7 @@ type Reader struct {
 	fetched map[client.ObjectKey]*corev1.Secret
 }
 
-// NewReader returns a reader. Its cache should have KeepOnlyName as its transform for Secrets.
+// NewReader returns a reader. Its cache should use NewInformer, and have KeepOnlyName as its transform for Secrets.
 func NewReader(cache, api client.Reader) *Reader {
 	return &Reader{cache: cache, api: api, fetched: map[client.ObjectKey]*corev1.Secret{}}
 }
@@ -29,9 +29,13 @@ func NewReader(cache, api client.Reader) *Reader {
 // that kubectl apply leaves.
 func KeepOnlyName(object any) (any, error) {
 	if secret, ok := object.(*metav1.PartialObjectMetadata); ok {
-		secret.ObjectMeta = metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Name, ResourceVersion: secret.ResourceVersion}
+		keepOnlyName(secret)
 	}
 	return object, nil
+}
+
+func keepOnlyName(secret *metav1.PartialObjectMetadata) {
+	secret.ObjectMeta = metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Name, ResourceVersion: secret.ResourceVersion}
 }
 
 // Exists asks only the cache.
