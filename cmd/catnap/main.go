@@ -20,7 +20,7 @@ import (
 	"catnap.dev/catnap/internal/version"
 )
 
-// shared holds the flags of every subcommand.
+// shared holds the flags that several subcommands have.
 type shared struct {
 	namespace   string
 	bindAddress string

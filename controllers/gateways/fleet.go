@@ -121,7 +121,7 @@ func (f *Fleet) Reachable() (reachable bool) {
 	return reachable
 }
 
-// Census counts the ready gateways by whether they report. known is false until the first has been dialled.
+// Census counts the ready gateways by whether they report. known is false until a gateway's pod has been seen.
 func (f *Fleet) Census() (reachable, unreachable int, known bool) {
 	all := f.all()
 	for _, g := range all {

@@ -143,7 +143,7 @@ func (o *benchOptions) followExisting(cmd *cobra.Command) error {
 // manifest is untyped, so that the API server sees a file's misspelt fields and refuses them.
 func (o *benchOptions) manifest(cmd *cobra.Command, args []string) (manifest *unstructured.Unstructured, err error) {
 	if o.file != "" {
-		manifest, err = readBenchmark(o.file, cmd.InOrStdin())
+		manifest, err = parseFile(o.file, cmd.InOrStdin(), parseBenchmark)
 	} else {
 		manifest, err = o.manifestFromFlags(args[0])
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,18 +11,6 @@ import (
 
 	"catnap.dev/catnap/api/v1alpha1"
 )
-
-func readBenchmark(path string, stdin io.Reader) (*unstructured.Unstructured, error) {
-	var manifest *unstructured.Unstructured
-	data, err := readFile(path, stdin)
-	if err == nil {
-		manifest, err = parseBenchmark(data)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", fileName(path), err)
-	}
-	return manifest, nil
-}
 
 // parseBenchmark takes one ModelBenchmark, which kubectl get may have saved.
 func parseBenchmark(data []byte) (*unstructured.Unstructured, error) {

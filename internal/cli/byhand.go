@@ -22,8 +22,6 @@ const (
 	defaultMoveTimeout = 15 * time.Minute
 	// quietPeriod is how long a request may go unanswered before that is worth a word.
 	quietPeriod = 10 * time.Second
-
-	fieldManager = client.FieldOwner("kubectl-catnap")
 )
 
 type byHandOptions struct {

@@ -14,6 +14,8 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 )
 
+const fieldManager = client.FieldOwner("kubectl-catnap")
+
 // cluster is a client, and the namespace that kubectl would use.
 type cluster struct {
 	client.WithWatch

@@ -47,15 +47,11 @@ func runConvert(cmd *cobra.Command, files []string) error {
 	var documents []convert.Document
 	var notes []convert.Note
 	for _, path := range files {
-		var read decoded
-		data, err := readFile(path, cmd.InOrStdin())
-		if err == nil {
-			read, err = decodeObjects(data)
+		read, err := parseFile(path, cmd.InOrStdin(), decodeObjects)
+		if err != nil {
+			return err
 		}
 		name := fileName(path)
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
 		for i, object := range read.objects {
 			documents = append(documents, convert.Document{Source: fmt.Sprintf("%s: object %d", name, i+1), JSON: object})
 		}

@@ -27,6 +27,18 @@ func fileName(path string) string {
 	return path
 }
 
+// parseFile names the file in any error.
+func parseFile[T any](path string, stdin io.Reader, parse func([]byte) (T, error)) (parsed T, _ error) {
+	data, err := readFile(path, stdin)
+	if err == nil {
+		parsed, err = parse(data)
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w", fileName(path), err)
+	}
+	return parsed, err
+}
+
 func readFile(path string, stdin io.Reader) ([]byte, error) {
 	source := stdin
 	if path != standardInput {

@@ -35,7 +35,7 @@ func (k kind) nameIn(arg string) (string, error) {
 	if !qualified {
 		name = arg
 	}
-	if name == "" || qualified && !k.isCalled(word) {
+	if name == "" || strings.Contains(name, "/") || qualified && !k.isCalled(word) {
 		return "", fmt.Errorf("%q is not the name of a %s", arg, k.name)
 	}
 	return name, nil

@@ -76,7 +76,7 @@ func (o *reportOptions) gather(cmd *cobra.Command, names []string) ([]*v1alpha1.
 	var reports []*v1alpha1.BenchmarkReport
 	var sources []string
 	for _, file := range o.files {
-		saved, err := readReports(file, cmd.InOrStdin())
+		saved, err := parseFile(file, cmd.InOrStdin(), parseReports)
 		if err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-// Package cli holds the kubectl plugin's subcommands, one to a file.
+// Package cli holds the kubectl plugin's subcommands.
 package cli
 
 import (
@@ -39,9 +39,7 @@ func newRoot(connect connector) *cobra.Command {
 	// Cobra's own would take -v, which in kubectl is the log level.
 	root.Flags().Bool("version", false, "print the plugin's version")
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(statusCommand(connect), sleepCommand(connect), wakeCommand(connect), benchCommand(connect))
-	root.AddCommand(reportCommand(connect))
-	root.AddCommand(convertCommand())
+	root.AddCommand(statusCommand(connect), sleepCommand(connect), wakeCommand(connect), benchCommand(connect), reportCommand(connect), convertCommand())
 	return root
 }
 

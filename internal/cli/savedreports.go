@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,18 +12,6 @@ import (
 )
 
 const howToSave = "save one with kubectl catnap report NAME -o json"
-
-func readReports(path string, stdin io.Reader) ([]*v1alpha1.BenchmarkReport, error) {
-	var reports []*v1alpha1.BenchmarkReport
-	data, err := readFile(path, stdin)
-	if err == nil {
-		reports, err = parseReports(data)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", fileName(path), err)
-	}
-	return reports, nil
-}
 
 // parseReports takes reports by themselves, in an array or in a List. It returns one at least.
 func parseReports(data []byte) ([]*v1alpha1.BenchmarkReport, error) {

@@ -82,7 +82,7 @@ func TestBrokenFilesSayWhy(t *testing.T) {
 		"requestsPerSecond is \"1,5\", but must be a number": with("1.5", "1,5"),
 		"larger than the limit of 32 MiB":                    strings.Repeat(" ", maxFileBytes+1),
 	} {
-		_, err := readReports(standardInput, strings.NewReader(text))
+		_, err := parseFile(standardInput, strings.NewReader(text), parseReports)
 		g.Expect(err).To(MatchError(And(HavePrefix("standard input: "), ContainSubstring(want))))
 	}
 }

@@ -60,7 +60,8 @@ func parseConfig(text string) (entries map[string]any, ok bool) {
 	encoded, err := yaml.YAMLToJSON([]byte(text))
 	decoder := json.NewDecoder(bytes.NewReader(encoded))
 	decoder.UseNumber()
-	return entries, err == nil && decoder.Decode(&entries) == nil
+	ok = err == nil && decoder.Decode(&entries) == nil
+	return entries, ok
 }
 
 // configFlag returns the flag that vLLM makes of an entry, or nil.

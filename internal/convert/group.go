@@ -115,7 +115,7 @@ func differences(path string, a, b any) (paths []string) {
 		for _, name := range slices.Sorted(maps.Keys(all)) {
 			paths = append(paths, differences(path+"."+name, aFields[name], bFields[name])...)
 		}
-	case len(aItems) > 0 && len(aItems) == len(bItems) && reflect.TypeOf(aItems[0]).Kind() == reflect.Map:
+	case len(aItems) > 0 && len(aItems) == len(bItems) && reflect.ValueOf(aItems[0]).Kind() == reflect.Map:
 		for i := range aItems {
 			paths = append(paths, differences(fmt.Sprintf("%s[%d]", path, i), aItems[i], bItems[i])...)
 		}

@@ -16,6 +16,11 @@ type Tree struct {
 	ResidentBytes int64
 }
 
+func (t *Tree) add(stat procfs.ProcStat) {
+	t.PIDs = append(t.PIDs, stat.PID)
+	t.ResidentBytes += int64(stat.ResidentMemory())
+}
+
 // Descendants reads the tree.
 func Descendants() (Tree, error) {
 	all, err := procfs.AllProcs()
@@ -31,11 +36,24 @@ func Descendants() (Tree, error) {
 	var tree Tree
 	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
 		stat := queue[0]
-		tree.PIDs = append(tree.PIDs, stat.PID)
-		tree.ResidentBytes += int64(stat.ResidentMemory())
+		tree.add(stat)
 		queue = append(queue, children[stat.PID]...)
 	}
 	return tree, nil
+}
+
+// Among reads those of some processes that are left, which is quicker than a search for all.
+func Among(pids []int) (tree Tree) {
+	for _, pid := range pids {
+		process, err := procfs.NewProc(pid)
+		if err != nil {
+			continue
+		}
+		if stat, err := process.Stat(); err == nil {
+			tree.add(stat)
+		}
+	}
+	return tree
 }
 
 // KillDescendants returns once no process is left below this one. It needs a running Reaper.

@@ -48,7 +48,7 @@ type engine struct {
 	launchedAt time.Time
 	coldStart  time.Duration
 	startPeaks instrument.Peaks
-	// exited is set by stop, if the process ended before it had to be killed.
+	// exited means that the process ended before it had to be killed.
 	exited bool
 }
 

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/procfs"
-
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/gpu"
 	"catnap.dev/catnap/internal/proc"
@@ -32,18 +30,7 @@ func (h *host) read(e *engine) reading {
 
 // reread does not look for new processes, since in a swap a neighbour's callers wait for it.
 func (c *cycle) reread() reading {
-	now := reading{at: time.Now(), devices: c.nvml.Devices(), log: c.engine.output.read(), memoryLimit: c.MemoryLimit}
-	for _, pid := range *c.pids.Load() {
-		process, err := procfs.NewProc(pid)
-		if err != nil {
-			continue
-		}
-		if stat, err := process.Stat(); err == nil {
-			now.tree.PIDs = append(now.tree.PIDs, pid)
-			now.tree.ResidentBytes += int64(stat.ResidentMemory())
-		}
-	}
-	return now
+	return reading{at: time.Now(), devices: c.nvml.Devices(), tree: proc.Among(*c.pids.Load()), log: c.engine.output.read(), memoryLimit: c.MemoryLimit}
 }
 
 // logIsWhole reports whether every worker has told of its sleep, since a sum of some would mislead.

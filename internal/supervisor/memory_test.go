@@ -1,6 +1,8 @@
 package supervisor
 
 import (
+	"math"
+	"os"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -90,4 +92,9 @@ func TestGPUShortfall(t *testing.T) {
 	devices := []gpu.Device{device("a", 50, nil), device("b", 60, nil), {UUID: "unreadable"}}
 	g.Expect(gpuShortfall(usage{"a": 50, "b": 40, "unreadable": 1}, devices)).To(BeNil())
 	g.Expect(gpuShortfall(usage{"a": 1, "b": 41}, devices)).To(Equal(&control.Shortfall{Needed: 41, Available: 40}))
+}
+
+func TestARereadingLeavesOutWhatHasGone(t *testing.T) {
+	NewWithT(t).Expect(proc.Among([]int{os.Getpid(), math.MaxInt32})).To(
+		And(HaveField("PIDs", []int{os.Getpid()}), HaveField("ResidentBytes", BeNumerically(">", 0))))
 }
