@@ -20,3 +20,18 @@ func TestWatchedNamespaces(t *testing.T) {
 		g.Expect(watched.Set(list)).To(MatchError(ContainSubstring("not the name of a namespace")), list)
 	}
 }
+
+func FuzzNamespaces(f *testing.F) {
+	f.Add("b, a,b")
+	f.Add(" ,")
+	f.Fuzz(func(t *testing.T, list string) {
+		var watched, again namespaces
+		if watched.Set(list) != nil {
+			return
+		}
+		g := NewWithT(t)
+		g.Expect(watched).To(And(Not(BeEmpty()), Not(HaveKey(""))), "either would mean all namespaces")
+		g.Expect(again.Set(watched.String())).To(Succeed())
+		g.Expect(again).To(Equal(watched))
+	})
+}

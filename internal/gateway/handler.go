@@ -29,13 +29,12 @@ func (g *gateway) serveNamespace(w http.ResponseWriter, r *http.Request) *proxy.
 	if isRead(r) && r.URL.Path == vllm.PathHealth {
 		return nil
 	}
-	name, _, found := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	name, path, found := cutNamespace(r.URL.Path)
 	namespace := g.catalog.namespace(name)
 	forgotNamespace := r.URL.Path == vllm.PathModels || vllm.LookupRoute(r.URL.Path).Kind != vllm.Unknown
 	if !found || forgotNamespace && namespace == emptyNamespace {
 		return proxy.RouteNotFound(r.URL.Path, "The gateway's URLs begin with the model's namespace, as in /default/v1/chat/completions.")
 	}
-	path := r.URL.Path[1+len(name):]
 	switch {
 	case isRead(r) && path == vllm.PathHealth:
 		return nil
@@ -67,6 +66,12 @@ func (g *gateway) serveNamespace(w http.ResponseWriter, r *http.Request) *proxy.
 	}
 	deliver(x, m)
 	return nil
+}
+
+// cutNamespace parts /NAMESPACE/ROUTE into NAMESPACE and /ROUTE.
+func cutNamespace(path string) (namespace, route string, found bool) {
+	namespace, route, found = strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	return namespace, "/" + route, found
 }
 
 // serveModel answers for a model's Service, as its pod would.

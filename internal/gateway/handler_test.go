@@ -165,3 +165,20 @@ func TestModelsAreListedToThoseWhoMayUseThem(t *testing.T) {
 	gw.set(withKey(t, routeTo("closed")))
 	g.Expect(pt.Get(t.Context(), gw.url("/team/v1/models"))).To(pt.BeRefused(http.StatusUnauthorized, "invalid_api_key"))
 }
+
+// A path that was cleaned on the way could mean one namespace to an ingress, and another here.
+func FuzzNamespacedPath(f *testing.F) {
+	for _, path := range []string{"team" + chatPath, "team", "/team/", "team/../other" + chatPath} {
+		f.Add(path)
+	}
+	f.Fuzz(func(t *testing.T, path string) {
+		g := NewWithT(t)
+		namespace, route, found := cutNamespace("/" + path)
+		g.Expect(found).To(Equal(strings.Contains(path, "/")))
+		if found {
+			g.Expect(namespace).NotTo(ContainSubstring("/"))
+			g.Expect(route).To(HavePrefix("/"))
+			g.Expect(namespace + route).To(Equal(path))
+		}
+	})
+}

@@ -3,9 +3,11 @@ package group
 import (
 	"context"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/golang-jwt/jwt/v5"
 	. "github.com/onsi/gomega"
 )
 
@@ -76,4 +78,23 @@ func TestARun(t *testing.T) {
 	followers.Dismiss()
 	g.Eventually(first.Gone(), patience).Should(BeClosed())
 	g.Expect(followers.Read(Whole)).To(Equal([]Reading{{}, {}}))
+}
+
+func FuzzToken(f *testing.F) {
+	f.Add("2", "m-group0-0", key)
+	f.Add("-1", "m-group0-0", key)
+	f.Add("1", "m-group1-0", "other")
+	f.Fuzz(func(t *testing.T, subject, audience, signedWith string) {
+		g, leader := NewWithT(t), member(0)
+		claims := jwt.RegisteredClaims{Subject: subject, Audience: jwt.ClaimStrings{audience}, ExpiresAt: jwt.NewNumericDate(time.Now().Add(time.Hour))}
+		token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(signedWith))
+		if err != nil {
+			t.Skip(err)
+		}
+		if rank, err := leader.admit(token, key); err == nil {
+			g.Expect(rank).To(BeElementOf(1, 2))
+			g.Expect(audience).To(Equal(leader.Leader))
+			g.Expect(strings.TrimRight(signedWith, "\x00")).To(Equal(key), "HMAC pads a key with zeros, and nothing else")
+		}
+	})
 }

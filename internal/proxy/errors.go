@@ -96,11 +96,6 @@ func ModelNotFound(name string) *Error {
 	return newError(http.StatusNotFound, "model_not_found", 0, "The model %q does not exist here; GET /v1/models lists those that do.", units.Clip(name, maxEchoed))
 }
 
-// Unauthorized refuses a caller without the model's key.
-func Unauthorized() *Error {
-	return newError(http.StatusUnauthorized, "invalid_api_key", 0, "The model's API key is missing or wrong; send it as \"Authorization: Bearer KEY\".")
-}
-
 // Authorize checks a caller's key. A nil digest is an open model's, and an empty one is that of
 // a model whose key cannot be read.
 func Authorize(digest *apikey.Digest, header http.Header) *Error {
@@ -110,7 +105,7 @@ func Authorize(digest *apikey.Digest, header http.Header) *Error {
 	case *digest == "":
 		return newError(http.StatusServiceUnavailable, "api_key_unavailable", retryLater, "The Secret that spec.apiKeySecretRef names has not been read, so no key can be checked.")
 	}
-	return Unauthorized()
+	return newError(http.StatusUnauthorized, "invalid_api_key", 0, "The model's API key is missing or wrong; send it as \"Authorization: Bearer KEY\".")
 }
 
 // KeptAsleep refuses a request to a model that may not wake.

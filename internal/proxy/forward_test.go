@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"catnap.dev/catnap/internal/apikey"
 	pt "catnap.dev/catnap/internal/proxy/proxytest"
 )
 
@@ -87,7 +88,9 @@ func TestADeclineKeepsItsCause(t *testing.T) {
 
 func TestARefusalBeforeTheBodyWasReadIsRelayed(t *testing.T) {
 	g := pt.Parallel(t)
-	upstream := NewUpstream("the pod", "tcp", serveHandler(t, func(w http.ResponseWriter, _ *http.Request) { Unauthorized().Write(w) }), time.Hour)
+	upstream := NewUpstream("the pod", "tcp", serveHandler(t, func(w http.ResponseWriter, r *http.Request) {
+		Authorize(new(apikey.Digest("salt:0")), r.Header).Write(w)
+	}), time.Hour)
 	f := startFront(t, patientLimits(), forwardTo(upstream))
 	g.Expect(pt.Post(t.Context(), f.url, plainBody+strings.Repeat(" ", 16<<20))).To(pt.BeRefused(http.StatusUnauthorized, "invalid_api_key"))
 }

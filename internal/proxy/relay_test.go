@@ -42,6 +42,7 @@ func TestACutAnswerNeverEndsCleanly(t *testing.T) {
 		"between events":          {streamHead + chunk(event), "connection_lost"},
 		"within an event":         {streamHead + chunk("data: {"), "connection_lost"},
 		"a stream with a length":  {ok + stream + "Content-Length: 20\r\n\r\n" + event, "connection_lost"},
+		"after a quoted [DONE]":   {ok + stream + "\r\n" + `data: {"text":"data: [DONE]`, "connection_lost"},
 		"a stream, by closing":    {ok + stream + "\r\n" + event, "connection_lost"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,13 +1,13 @@
 package proxy
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -124,12 +124,15 @@ type unframedBody struct {
 	seen     []byte
 }
 
-const lastEvent = "data: [DONE]"
+// streamEnd must begin a line, since a model's answer may hold the same words. It is shorter than tailBytes.
+var streamEnd = regexp.MustCompile(`(^|[\r\n])data: \[DONE\][\r\n]{0,8}$`)
+
+const tailBytes = 32
 
 func (b *unframedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if b.seen = append(b.seen, p[:n]...); b.isStream {
-		b.seen = b.seen[max(0, len(b.seen)-2*len(lastEvent)):]
+		b.seen = b.seen[max(0, len(b.seen)-tailBytes):]
 	}
 	if errors.Is(err, io.EOF) && !b.isWhole() {
 		err = errEndUnknown
@@ -139,7 +142,7 @@ func (b *unframedBody) Read(p []byte) (int, error) {
 
 func (b *unframedBody) isWhole() bool {
 	if b.isStream {
-		return bytes.HasSuffix(bytes.TrimSpace(b.seen), []byte(lastEvent))
+		return streamEnd.Match(b.seen)
 	}
 	return json.Valid(b.seen)
 }

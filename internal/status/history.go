@@ -1,7 +1,6 @@
 package status
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,7 +62,7 @@ func pastCursor(model *v1alpha1.ModelDeployment, pod Pod) (entries []control.Ent
 	report := pod.Link.Report
 	for _, entry := range report.Journal {
 		if isAfter(cursor, report.ID, entry.Seq) {
-			entries, cursor = append(entries, entry), fmt.Sprintf("%s/%d", units.Clip(report.ID, 32), entry.Seq)
+			entries, cursor = append(entries, entry), cursorAt(report.ID, entry.Seq)
 		}
 	}
 	return entries, cursor
@@ -76,8 +75,12 @@ func storedCursor(replicas []v1alpha1.ReplicaStatus, pod string) (cursor string,
 	return "", false
 }
 
+func cursorAt(id string, seq int64) string { return cursorPrefix(id) + strconv.FormatInt(seq, 10) }
+
+func cursorPrefix(id string) string { return units.Clip(id, 32) + "/" }
+
 func isAfter(cursor, id string, seq int64) bool {
-	counted, sameSupervisor := strings.CutPrefix(cursor, units.Clip(id, 32)+"/")
+	counted, sameSupervisor := strings.CutPrefix(cursor, cursorPrefix(id))
 	last, _ := strconv.ParseInt(counted, 10, 64) // What is not a number has counted nothing.
 	return !sameSupervisor || seq > last
 }

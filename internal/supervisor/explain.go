@@ -1,10 +1,13 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"catnap.dev/catnap/internal/control"
@@ -63,11 +66,16 @@ var secretVariable = regexp.MustCompile(`(?i)(^|_)(TOKEN|KEY|SECRET|PASSWORD|PAS
 // publishable makes an engine's words fit for status, which more people can read than logs.
 func publishable(message string, environ []string) string {
 	const shortestSecret = 6
+	names := map[string]string{}
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
 		if value = strings.TrimSpace(value); len(value) >= shortestSecret && secretVariable.MatchString(name) {
-			message = strings.ReplaceAll(message, value, "$"+name)
+			names[value] = "$" + name
 		}
+	}
+	// The longest goes first, or one that lies inside it would leave the rest of it showing.
+	for _, value := range slices.SortedFunc(maps.Keys(names), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }) {
+		message = strings.ReplaceAll(message, value, names[value])
 	}
 	return units.Clip(message, maxMessageBytes)
 }

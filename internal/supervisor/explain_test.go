@@ -3,6 +3,7 @@ package supervisor
 import (
 	"strings"
 	"testing"
+	"unicode"
 
 	. "github.com/onsi/gomega"
 )
@@ -16,4 +17,16 @@ func TestPublishable(t *testing.T) {
 	} {
 		NewWithT(t).Expect(publishable(message, environ)).To(Equal(want))
 	}
+}
+
+func FuzzPublishable(f *testing.F) {
+	f.Add("abcdef", "-and-more")
+	f.Fuzz(func(t *testing.T, short, rest string) {
+		long := short + rest
+		if len(short) < 6 || len(long) > 100 || rest == "" || strings.ContainsAny(long, "$_") || strings.ContainsFunc(long, unicode.IsSpace) {
+			t.Skip()
+		}
+		got := publishable(long+" "+short, []string{"A_KEY=" + short, "B_KEY=" + long})
+		NewWithT(t).Expect(got).To(Equal("$B_KEY $A_KEY"))
+	})
 }

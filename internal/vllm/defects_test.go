@@ -1,6 +1,8 @@
 package vllm
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -13,4 +15,13 @@ func TestKeepsWeightsOnGPU(t *testing.T) {
 	} {
 		NewWithT(t).Expect(KeepsWeightsOnGPU(version)).To(Equal(want), version)
 	}
+}
+
+func FuzzVersion(f *testing.F) {
+	f.Add(uint8(0), uint8(15), "1+cu129")
+	f.Add(uint8(0), uint8(1), "14")
+	f.Fuzz(func(t *testing.T, major, minor uint8, rest string) {
+		version := fmt.Sprintf("%d.%d.%s", major, minor, rest)
+		NewWithT(t).Expect(KeepsWeightsOnGPU(version)).To(Equal(major == 0 && slices.Contains([]uint8{14, 15, 16}, minor)), "%q", version)
+	})
 }

@@ -4,11 +4,19 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math"
 	"net/http"
+	"time"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+)
+
+// The most that a float64 counts exactly, and that a time.Duration holds.
+const (
+	maxCount   = 1 << 53
+	maxSeconds = float64(math.MaxInt64 / time.Second)
 )
 
 // Metrics are the engine's own figures, summed over its data-parallel engines. With
@@ -45,10 +53,15 @@ func parseMetrics(text []byte) (Metrics, error) {
 		E2E:  latency(families, "vllm:e2e_request_latency_seconds"),
 	}
 	if running := families["vllm:num_requests_running"]; running != nil {
-		metrics.Unfinished = new(int(total(running) + total(families["vllm:num_requests_waiting"])))
+		if unfinished := total(running) + total(families["vllm:num_requests_waiting"]); within(unfinished, math.MaxInt32) {
+			metrics.Unfinished = new(int(unfinished))
+		}
 	}
 	return metrics, nil
 }
+
+// within keeps out NaN and the infinities, which the format allows, and which convert to any integer at all.
+func within(value, most float64) bool { return value >= 0 && value <= most }
 
 func total(family *dto.MetricFamily) (sum float64) {
 	for _, series := range family.GetMetric() {
@@ -64,6 +77,9 @@ func latency(families map[string]*dto.MetricFamily, name string) Latency {
 		histogram := series.GetHistogram()
 		count += float64(histogram.GetSampleCount()) + histogram.GetSampleCountFloat()
 		seconds += histogram.GetSampleSum()
+	}
+	if !within(count, maxCount) || !within(seconds, maxSeconds) {
+		return Latency{}
 	}
 	return Latency{Count: int64(count), Seconds: seconds}
 }

@@ -1,6 +1,7 @@
 package vllm
 
 import (
+	"math"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -32,9 +33,31 @@ vllm:time_to_first_token_seconds_created{engine="0",model_name="a"} 1.79e+09
 vllm:e2e_request_latency_seconds_count 2.0
 vllm:e2e_request_latency_seconds_sum 1.5
 `, Metrics{Unfinished: new(0), E2E: Latency{Count: 2, Seconds: 1.5}}},
+		"what is no number is unknown": {`vllm:num_requests_running NaN
+vllm:e2e_request_latency_seconds_count 2.0
+vllm:e2e_request_latency_seconds_sum +Inf
+vllm:time_to_first_token_seconds_count -1
+`, Metrics{}},
 		"with --disable-log-stats": {"process_open_fds 31.0\n", Metrics{}},
 	} {
 		t.Run(name, func(t *testing.T) { NewWithT(t).Expect(parseMetrics([]byte(tt.text))).To(Equal(tt.want)) })
 	}
 	NewWithT(t).Expect(parseMetrics([]byte("<html>\n"))).Error().To(HaveOccurred())
+}
+
+func FuzzMetrics(f *testing.F) {
+	f.Add("vllm:num_requests_running{engine=\"0\"} 1.0\nvllm:num_requests_waiting -2\n")
+	f.Add("vllm:e2e_request_latency_seconds_count 1e19\nvllm:e2e_request_latency_seconds_sum 1\n")
+	f.Add("# TYPE vllm:time_to_first_token_seconds histogram\nvllm:time_to_first_token_seconds_count 2\nvllm:time_to_first_token_seconds_sum 1e10\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		metrics, _ := parseMetrics([]byte(text))
+		if metrics.Unfinished != nil && *metrics.Unfinished < 0 {
+			t.Errorf("%d requests are unfinished", *metrics.Unfinished)
+		}
+		for _, l := range []Latency{metrics.TTFT, metrics.E2E} {
+			if fitsDuration := l.Seconds >= 0 && l.Seconds*1e9 < math.MaxInt64; l.Count < 0 || !fitsDuration {
+				t.Errorf("accepted %+v", l)
+			}
+		}
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -127,4 +128,16 @@ func TestTemplateTakesOnlyAnotherText(t *testing.T) {
 		g.Expect(plain.matches([]byte(`{"choices":[{"text":`+string(quoted)+`}]}`)), err).To(BeTrue(), text)
 	}
 	g.Expect(plain.matches([]byte(`{"choices":[{"text":"a","finish_reason":"stop"}]}`))).To(BeFalse())
+}
+
+func FuzzRefusal(f *testing.F) {
+	f.Add(`{"error":{"code":"wake_timeout","message":"` + secret + `"}}`)
+	f.Add(`{"error":{"code":"` + secret + `"}}`)
+	f.Add("max_model_len=max_total_tokens=512 " + secret)
+	quotesNoText := regexp.MustCompile(`^HTTP 400( \(([a-z_]{3,40}|prompt and answer exceed the model's context of \d{1,9} tokens)\))?$`)
+	f.Fuzz(func(t *testing.T, body string) {
+		if got := statusFailure(http.StatusBadRequest, strings.NewReader(body)).Error(); !quotesNoText.MatchString(got) {
+			t.Errorf("got %q", got)
+		}
+	})
 }

@@ -148,8 +148,8 @@ func (f *Flags) validateLoad() error {
 	if _, err := bench.ParseRate(f.burstiness); err != nil {
 		return fmt.Errorf("--burstiness: %w", err)
 	}
-	for name, limit := range map[string]time.Duration{"goodput-ttft": f.goodTTFT, "goodput-tpot": f.goodTPOT, "goodput-e2e": f.goodE2E} {
-		if f.set.Changed(name) && limit <= 0 {
+	for _, name := range []string{"goodput-ttft", "goodput-tpot", "goodput-e2e"} {
+		if limit, _ := f.set.GetDuration(name); f.set.Changed(name) && limit <= 0 {
 			return fmt.Errorf("--%s must be above 0", name)
 		}
 	}

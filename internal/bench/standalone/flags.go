@@ -47,10 +47,10 @@ func (o *Options) baseURL() (string, error) {
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return "", errors.New("--url must be the API's base, such as http://localhost:8000/v1")
 	}
-	if base.User != nil || base.RawQuery != "" || base.Fragment != "" {
+	if base.User != nil || strings.ContainsAny(o.url, "?#") {
 		return "", errors.New("--url must have no user, query or fragment; put a key in " + keyVariable)
 	}
-	if base.Path = cmp.Or(base.Path, "/v1"); !strings.HasSuffix(base.Path, "/v1") {
+	if base.Path = cmp.Or(base.Path, "/v1"); !strings.HasSuffix(base.EscapedPath(), "/v1") {
 		return "", errors.New("--url must end in /v1")
 	}
 	return base.String(), nil

@@ -119,3 +119,17 @@ func TestTheBarFitsItsTerminal(t *testing.T) {
 	g.Expect(barLine(half, 80)).To(Equal("phases: 5 of 10 [===============               ]"))
 	g.Expect(barLine(half, 16)).To(Equal("phases: 5 of 10"))
 }
+
+// Routes are appended to the base, and errors may quote it.
+func FuzzBaseURL(f *testing.F) {
+	for _, given := range []string{"http://localhost:8000", "https://host/team/v1/", "http://host/v1?", "http://host/a%2Fv1", "http://user:key@host"} {
+		f.Add(given)
+	}
+	f.Fuzz(func(t *testing.T, given string) {
+		if base, err := (&Options{url: given}).baseURL(); err == nil {
+			g := NewWithT(t)
+			g.Expect(base).To(MatchRegexp(`^https?://[^/?#@]+(/[^?#]*)?/v1$`))
+			g.Expect((&Options{url: base}).baseURL()).To(Equal(base))
+		}
+	})
+}

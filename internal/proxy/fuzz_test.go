@@ -1,0 +1,101 @@
+package proxy
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	. "github.com/onsi/gomega"
+
+	"catnap.dev/catnap/internal/apikey"
+)
+
+// A route's path is written to the engine as it is.
+func FuzzRoute(f *testing.F) {
+	for _, path := range []string{chatPath, "/tokenize", "/v1/responses/\r\n", chatPath + "/../../sleep", "/sleep"} {
+		f.Add(http.MethodPost, path)
+	}
+	f.Fuzz(func(t *testing.T, method, sent string) {
+		route, refusal := Route(httptest.NewRecorder(), method, sent)
+		if refusal != nil {
+			return
+		}
+		g := NewWithT(t)
+		g.Expect(method).To(Equal(http.MethodPost))
+		g.Expect(route.Path).To(And(Equal(sent), MatchRegexp(`^(/\w+)+$`), Not(MatchRegexp(`sleep|wake|rpc|lora`))))
+	})
+}
+
+func FuzzAuthorize(f *testing.F) {
+	f.Add("se:same\r\n", "bearer  se:same")
+	f.Add("\ufeffsesame", "Basic sesame")
+	f.Add("sesame", "Bearer sesame2")
+	f.Fuzz(func(t *testing.T, stored, sent string) {
+		g, key := NewWithT(t), apikey.Trim(stored)
+		digest, err := apikey.New("salt", []byte(stored))
+		admits := func(value string) bool { return Authorize(&digest, http.Header{"Authorization": {value}}) == nil }
+		g.Expect(admits("Bearer "+key)).To(Equal(err == nil), "just the keys that were taken must open the model")
+		if admits(sent) {
+			g.Expect(strings.ToLower(sent)).To(HavePrefix("bearer "))
+			g.Expect(strings.TrimSpace(sent[len("bearer "):])).To(Equal(key))
+		}
+	})
+}
+
+func FuzzConnectionHeader(f *testing.F) {
+	f.Add("close", " Upgrade ,")
+	f.Fuzz(func(t *testing.T, before, after string) {
+		g, others := NewWithT(t), before+","+after
+		g.Expect(isHopHeader("X-Named", []string{others, before + ", x-named\t," + after})).To(BeTrue())
+		if isHopHeader("X-Named", []string{others}) {
+			g.Expect(strings.ToLower(others)).To(ContainSubstring("x-named"))
+		}
+	})
+}
+
+func FuzzHeldHeader(f *testing.F) {
+	for _, told := range []string{"1500", "-1", "9223372036855", ""} {
+		f.Add(told)
+	}
+	f.Fuzz(func(t *testing.T, told string) {
+		x := &Exchange{r: &http.Request{Header: http.Header{headerHeld: {told}}}}
+		if wait, held := x.TakeWait(); held || wait != 0 {
+			NewWithT(t).Expect(strconv.ParseUint(told, 10, 64)).To(BeEquivalentTo(wait.Milliseconds()))
+		}
+	})
+}
+
+func FuzzStreamTail(f *testing.F) {
+	f.Add(event + "data: [DONE]\r\n\r\n")
+	f.Add(event + `data: {"text":"data: [DONE]`)
+	f.Add("xdata: [DONE]" + strings.Repeat("\n", 12))
+	f.Fuzz(func(t *testing.T, stream string) {
+		text := strings.TrimRight(stream, "\r\n")
+		ended := text[strings.LastIndexAny(text, "\r\n")+1:] == "data: [DONE]" && len(stream)-len(text) <= 8
+		for _, reader := range []io.Reader{strings.NewReader(stream), iotest.OneByteReader(strings.NewReader(stream))} {
+			got, err := io.ReadAll(&unframedBody{ReadCloser: io.NopCloser(reader), isStream: true})
+			if string(got) != stream || (err == nil) != ended {
+				t.Errorf("got %q, %v", got, err)
+			}
+		}
+	})
+}
+
+// A line break in an event's data would end the event, and let the rest pass for another.
+func FuzzErrorEvent(f *testing.F) {
+	f.Add("{\n\"error\": {\"message\": \"a\\nb\"}\r\n}")
+	f.Add("Internal Server Error\n\ndata: [DONE]\n\n")
+	f.Fuzz(func(t *testing.T, body string) {
+		g := NewWithT(t)
+		data := asErrorEvent(&http.Response{StatusCode: http.StatusInternalServerError, Body: io.NopCloser(strings.NewReader(body))})
+		g.Expect(string(data)).NotTo(MatchRegexp(`[\r\n]`))
+		var reply struct{ Error map[string]any }
+		g.Expect(json.Unmarshal(data, &reply)).To(Succeed())
+		g.Expect(reply.Error).NotTo(BeNil())
+	})
+}
