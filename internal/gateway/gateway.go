@@ -57,12 +57,6 @@ func Run(ctx context.Context, config Config, source Source, log logr.Logger) err
 	}
 	metricsServer := config.Limits.NewServer(metrics.Handler(config.Metrics))
 
-	serving, err := g.listen(control.ServingPort)
-	if err != nil {
-		return err
-	}
-	// The server closes it too, but only if the catalog was ever whole.
-	defer serving.Close()
 	controlling, err := g.listen(control.Port)
 	if err != nil {
 		return err
@@ -80,7 +74,13 @@ func Run(ctx context.Context, config Config, source Source, log logr.Logger) err
 	group.Go(func() error { return proxy.Serve(metricsServer, scraping) })
 	group.Go(func() error {
 		return source(watching, g.catalog, func() {
-			// Callers wait in the listen queue until now, so that none is told that its model does not exist.
+			// No sooner: a caller would be told that its model does not exist, or be lost in the
+			// listen queue of a gateway that exits for want of the API server.
+			serving, err := g.listen(control.ServingPort)
+			if err != nil {
+				group.Go(func() error { return err })
+				return
+			}
 			group.Go(func() error { return proxy.Serve(server, serving) })
 			g.synced.Store(true)
 			log.Info("Serving")

@@ -17,15 +17,15 @@ import (
 	pt "catnap.dev/catnap/internal/proxy/proxytest"
 )
 
-func TestNoCallerIsAnsweredBeforeTheModelsAreKnown(t *testing.T) {
+func TestNoConnectionIsTakenBeforeTheModelsAreKnown(t *testing.T) {
 	g := pt.Parallel(t)
 	gw := launch(t, testConfig())
-	early := gw.stream("m")
+	g.Expect(gw.ask("m").Err).To(MatchError(syscall.ECONNREFUSED))
 	g.Expect(gw.readiness()).To(Equal(http.StatusServiceUnavailable))
 
 	gw.set(routeTo("m", startPod(t, says("ok"))))
 	gw.synced()
-	g.Expect(early.Answer()).To(pt.BeServed("ok"))
+	g.Expect(gw.ask("m")).To(pt.BeServed("ok"))
 	g.Expect(gw.readiness()).To(Equal(http.StatusOK))
 }
 
