@@ -87,7 +87,7 @@ func (s *supervisor) passGate(ctx context.Context, x *proxy.Exchange) bool {
 	if t.decided != nil {
 		err := x.Hold(t.decided, proxy.Patience{Timeout: settings.HoldTimeout, KeepAlive: settings.KeepAliveInterval})
 		if errors.Is(err, proxy.ErrHoldTimeout) {
-			x.Fail(proxy.HoldTimeout(settings.HoldTimeout, s.record.snapshot().Explain()))
+			x.Fail(proxy.HoldTimeout(settings.HoldTimeout, s.Report().Explain()))
 		}
 		if err != nil {
 			return true
@@ -152,5 +152,5 @@ func (s *supervisor) listModels(w http.ResponseWriter, r *http.Request) *proxy.E
 }
 
 func (s *supervisor) unavailable() *proxy.Error {
-	return proxy.Unavailable(s.record.snapshot().Explain())
+	return proxy.Unavailable(s.Report().Explain())
 }

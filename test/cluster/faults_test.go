@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"net/http"
 	"syscall"
 	"time"
 
@@ -10,6 +11,15 @@ import (
 
 	"catnap.dev/catnap/test/sim/engine"
 )
+
+var _ = Describe("A request that outwaits its limit in a pool", func() {
+	It("is told that it waited for its turn", func() {
+		p := newPool(timeSliced, "{minAwakeTime: 1h}")
+		waiter := p.draft("waiter", large, "wake: {timeout: 1s}").apply().ready().sleepNow()
+		p.deploy("holder", large)
+		Expect(waiter.ask(call{})).To(beRefused(http.StatusServiceUnavailable, "wake_timeout", "its turn on a shared GPU"))
+	})
+})
 
 var _ = Describe("When a pool's member is lost", func() {
 	It("to a forced deletion, it keeps its turn for as long as it runs", func() {
