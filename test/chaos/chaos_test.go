@@ -72,9 +72,12 @@ func (r *rig) play(planned plan.Plan) {
 		time.Sleep(time.Until(began.Add(request.At)))
 		r.callers.Go(func() { r.send(request, patience) })
 	}
+	r.mu.Lock()
+	r.t.Logf("The planned requests were sent in %s, in which %d faults came and went", time.Since(began).Round(time.Second), len(r.faults))
+	r.mu.Unlock()
 	lanes.Wait()
 	r.callers.Wait()
-	r.t.Logf("Played for %s", time.Since(began).Round(time.Second))
+	r.t.Logf("The last fault was over after %s", time.Since(began).Round(time.Second))
 }
 
 func (r *rig) judge() check.Verdict {

@@ -32,6 +32,10 @@ type blow struct {
 
 // inflict aims a fault, strikes, undoes what needs undoing, and waits until the model has got over it.
 func (r *rig) inflict(f plan.Fault, m plan.Model) {
+	if m.Level > 0 && slices.ContainsFunc(r.live(m.Name).Status.WakeFailures, policy.Abandoned) {
+		// Earlier faults have made it give up a level of sleep.
+		r.replacePods(m.Name)
+	}
 	strike, turn := r.striker(f.Kind)
 	turn.Lock()
 	b := &blow{rig: r, Fault: check.Fault{Fault: f}, target: r.aim(f, m)}
@@ -48,10 +52,6 @@ func (r *rig) inflict(f plan.Fault, m plan.Model) {
 	}
 	if b.benchmark != "" {
 		r.awaitBenchmark(m.Name, b.target)
-	}
-	if m.Level > 0 && slices.ContainsFunc(r.live(m.Name).Status.WakeFailures, policy.Abandoned) {
-		// Later faults need it to sleep again.
-		r.replacePods(m.Name)
 	}
 	r.awaitAnswer(m.Name)
 }

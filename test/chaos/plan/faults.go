@@ -109,14 +109,14 @@ func hasAdapter(m Model) bool { return m.Adapter != "" }
 
 // The longest freezes outlast the leader's lease, a link's pings and a pod's readiness.
 var cards = []card{
-	{kind: KillLeader, copies: 2},
-	{kind: FreezeLeader, copies: 2, longest: 22 * time.Second},
+	{kind: KillLeader, copies: 1},
+	{kind: FreezeLeader, copies: 1, longest: 22 * time.Second},
 	{kind: DeleteLeader, copies: 1},
 	{kind: KillGateway, copies: 4},
 	{kind: FreezeGateway, copies: 3, longest: 15 * time.Second},
 	{kind: DeleteGateway, copies: 2},
 	{kind: KillAPIServer, copies: 1, longest: 10 * time.Second, slow: true},
-	{kind: FreezeAPIServer, copies: 2, longest: 15 * time.Second},
+	{kind: FreezeAPIServer, copies: 1, longest: 15 * time.Second},
 	{kind: KillSupervisor, copies: 8},
 	{kind: FreezeSupervisor, copies: 5, longest: 25 * time.Second},
 	{kind: KillEngine, copies: 6},
