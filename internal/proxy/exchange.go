@@ -64,9 +64,7 @@ func (x *Exchange) Hold(ready <-chan struct{}, patience Patience) error {
 			x.Fail(callerLeft())
 			return x.r.Context().Err()
 		case <-comment:
-			x.silentSince = time.Now()
-			if err := x.comment(); err != nil {
-				x.ending = Ending{Outcome: control.Cancelled}
+			if err := x.keepAlive(); err != nil {
 				return err
 			}
 		}
@@ -97,6 +95,21 @@ func (x *Exchange) Pause(delay time.Duration) {
 		case <-x.r.Context().Done():
 		}
 	}
+}
+
+// keepAlive leaves the comment to a gateway, if that is the caller. A pod that had sent its status
+// could no longer decline the request.
+func (x *Exchange) keepAlive() error {
+	x.silentSince = time.Now()
+	if !x.door.isGateway && x.r.Header[headerGateway] != nil {
+		x.w.WriteHeader(http.StatusProcessing)
+		return nil
+	}
+	err := x.comment()
+	if err != nil {
+		x.ending = Ending{Outcome: control.Cancelled}
+	}
+	return err
 }
 
 func (x *Exchange) comment() error {

@@ -60,7 +60,7 @@ func (x *Exchange) forwardOn(upstream *Upstream, c *conn) error {
 
 	sendErr := x.writeRequest(c)
 	// A server may refuse a request without reading it all, so look for an answer either way.
-	resp, err := readAnswer(c, x.r) //nolint:bodyclose // Closing would drain it; the connection is closed instead.
+	resp, err := x.readAnswer(c) //nolint:bodyclose // Closing would drain it; the connection is closed instead.
 	switch {
 	case err != nil && sendErr != nil:
 		return sendErr

@@ -88,7 +88,7 @@ func appendAll(buffer []byte, parts ...string) []byte {
 
 // readAnswer returns the final answer. To take an interim one for it would leave the real one
 // on the connection, for the next caller.
-func readAnswer(c *conn, request *http.Request) (*http.Response, error) {
+func (x *Exchange) readAnswer(c *conn) (*http.Response, error) {
 	if _, err := c.reader.Peek(1); err != nil {
 		// A Unix socket is reset only when closed with bytes unread. Over TCP, anything on the way may reset.
 		if _, isUnix := c.Conn.(*net.UnixConn); isUnix && errors.Is(err, syscall.ECONNRESET) {
@@ -96,8 +96,8 @@ func readAnswer(c *conn, request *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	for interim := 0; ; interim++ {
-		resp, err := http.ReadResponse(c.reader, request)
+	for interim := 0; ; {
+		resp, err := http.ReadResponse(c.reader, x.r)
 		switch {
 		case err != nil:
 			return nil, err
@@ -106,8 +106,15 @@ func readAnswer(c *conn, request *http.Request) (*http.Response, error) {
 				resp.Body = &unframedBody{ReadCloser: resp.Body, isStream: isEventStream(resp)}
 			}
 			return resp, nil
+		case resp.StatusCode == http.StatusProcessing && x.door.isGateway && x.Fields.Stream:
+			// The pod holds the request, and it is time for a comment.
+			if err := x.keepAlive(); err != nil {
+				return nil, err
+			}
 		case resp.StatusCode == http.StatusSwitchingProtocols || interim == maxInterimAnswers:
 			return nil, fmt.Errorf("it answered %d, and gave no final answer", resp.StatusCode)
+		default:
+			interim++
 		}
 	}
 }
