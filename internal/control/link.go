@@ -14,6 +14,7 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
+	"golang.org/x/time/rate"
 
 	"catnap.dev/catnap/internal/units"
 )
@@ -58,6 +59,7 @@ type Link[R any] struct {
 	identity func() Identity
 	changed  func(before, after View[R])
 	commands chan Command
+	budget   *rate.Limiter
 	ctx      context.Context
 	stop     context.CancelFunc
 
@@ -68,7 +70,7 @@ type Link[R any] struct {
 // Dial opens a link, which calls changed for each report and each loss of the connection.
 func Dial[R any](ctx context.Context, peer Peer, identity func() Identity, changed func(before, after View[R])) *Link[R] {
 	ctx, stop := context.WithCancel(ctx)
-	l := &Link[R]{peer: peer, identity: identity, changed: changed, commands: make(chan Command, 16), ctx: ctx, stop: stop}
+	l := &Link[R]{peer: peer, identity: identity, changed: changed, commands: make(chan Command, 16), budget: newReportBudget(), ctx: ctx, stop: stop}
 	go l.run(ctx)
 	return l
 }
@@ -146,8 +148,8 @@ func (l *Link[R]) converse(ctx context.Context) error {
 	}
 	go func() { cancel(l.sendCommands(ctx, conn)) }()
 	for {
-		report := new(R)
-		if err := wsjson.Read(ctx, conn, report); err != nil {
+		report, err := readReport[R](ctx, conn, l.budget)
+		if err != nil {
 			cancel(err)
 			return context.Cause(ctx)
 		}

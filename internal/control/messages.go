@@ -27,8 +27,6 @@ const (
 	PathReady = "/readyz"
 	// PathGroup is where followers join their leader, with a token of their own.
 	PathGroup = "/group"
-
-	maxMessageBytes = 1 << 20
 )
 
 // Command is a message from the operator. It sets one field.

@@ -1,0 +1,58 @@
+package gpupool
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"catnap.dev/catnap/internal/arbiter"
+	"catnap.dev/catnap/internal/control"
+)
+
+var now = time.Unix(1_000_000, 0)
+
+func TestAnUnknownPodHoldsUpItsNodeOnlyUnderANewLeader(t *testing.T) {
+	g := NewWithT(t)
+	contact := func(m member, led time.Duration) arbiter.Contact {
+		m.pod, m.dialledAt = &corev1.Pod{}, now
+		seen, _ := m.asSeen(now, now.Add(-led))
+		return seen.Contact
+	}
+	heard := control.View[control.Report]{Connected: true, Report: &control.Report{}}
+	for _, unknown := range []member{{}, {view: heard}} {
+		g.Expect(contact(unknown, time.Second)).To(Equal(arbiter.Unheard))
+		g.Expect(contact(unknown, rollCall)).To(Equal(arbiter.Lost))
+	}
+	g.Expect(contact(member{view: heard, standing: &arbiter.Standing{}}, 0)).To(Equal(arbiter.Connected))
+}
+
+// The referee acts outside any reconcile, so a panic on a report would end the operator.
+func FuzzReportOfAnotherNamespace(f *testing.F) {
+	f.Add(`{"state":"Awake","share":{"readAt":"2030-01-01T00:00:00Z","turn":{"id":"t","move":"Wake","granted":true}}}`)
+	f.Add(`{"state":"Draining","stateFor":9e18,"share":{"gpus":[{"uuid":"x","total":-1},{"uuid":"x"}],"eviction":{"turn":"t"}}}`)
+	f.Add(`{"state":"Sleeping","share":{"gpus":[{"uuid":"","total":9,"awake":99}],"turn":{"move":"Start"},"verdict":{"final":true}}}`)
+	f.Fuzz(func(t *testing.T, message string) {
+		var report control.Report
+		if json.Unmarshal([]byte(message), &report) != nil {
+			return
+		}
+		liar := member{
+			pod:      &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "theirs", UID: "liar"}},
+			standing: &arbiter.Standing{}, view: control.View[control.Report]{Connected: true, Report: &report, ReceivedAt: now},
+		}
+		seen, _ := liar.asSeen(now, time.Time{})
+		honest := &arbiter.Member{
+			ID: "honest", Namespace: "ours", Pool: arbiter.Pool{Key: "ours"}, State: arbiter.Asleep, Turn: &arbiter.Turn{ID: "t", Move: arbiter.Wake},
+			GPUs: []arbiter.GPU{{UUID: "GPU-ours", Total: 100, Free: 100, Awake: 50}},
+		}
+		orders := arbiter.Decide([]*arbiter.Member{&seen, honest}, now).Orders
+		if !slices.ContainsFunc(seen.GPUs, func(gpu arbiter.GPU) bool { return gpu.UUID == "GPU-ours" }) {
+			NewWithT(t).Expect(orders).To(ContainElement(arbiter.Order{To: "honest", Kind: arbiter.Grant, Turn: "t"}))
+		}
+	})
+}

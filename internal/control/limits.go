@@ -1,0 +1,54 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/coder/websocket"
+	"golang.org/x/time/rate"
+)
+
+// A pod's owner can make it say anything, and all pods share one operator. These limits are far
+// above what a real pod needs.
+const (
+	maxMessageBytes = 1 << 20
+	maxGPUs         = 64
+	maxJournal      = 256
+
+	reportBytesPerSecond = 4 << 20
+	// Acting on a report costs something, however short it is.
+	minReportBytes = 16 << 10
+)
+
+func newReportBudget() *rate.Limiter {
+	return rate.NewLimiter(reportBytesPerSecond, reportBytesPerSecond)
+}
+
+// readReport leaves a pod that has spent its budget waiting.
+func readReport[R any](ctx context.Context, conn *websocket.Conn, budget *rate.Limiter) (*R, error) {
+	_, message, err := conn.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := budget.WaitN(ctx, max(len(message), minReportBytes)); err != nil {
+		return nil, err
+	}
+	return parseReport[R](message)
+}
+
+func parseReport[R any](message []byte) (*R, error) {
+	report := new(R)
+	if err := json.Unmarshal(message, report); err != nil {
+		return nil, fmt.Errorf("its report is malformed: %w", err)
+	}
+	if report, ok := any(report).(*Report); ok {
+		if len(report.Journal) > maxJournal {
+			return nil, fmt.Errorf("its report has more than %d journal entries", maxJournal)
+		}
+		if report.Share != nil && len(report.Share.GPUs) > maxGPUs {
+			return nil, fmt.Errorf("it reports more than %d GPUs", maxGPUs)
+		}
+	}
+	return report, nil
+}
