@@ -29,6 +29,11 @@ func lostAt(path string, stored, read any) (lost []string) {
 		if duration, err := time.ParseDuration(stored); err == nil && read == duration.String() {
 			return nil
 		}
+	case float64:
+		// A quantity may be a number, and comes back as text.
+		if read == fmt.Sprint(stored) {
+			return nil
+		}
 	}
 	if reflect.DeepEqual(stored, read) {
 		return nil
