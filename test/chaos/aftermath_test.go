@@ -102,6 +102,9 @@ func (r *rig) checkLeftovers() {
 	}
 	r.settle(0, func() []check.Breach { return append(r.leftObjects(), r.leftProcesses()...) })
 
+	if r.isStuck() {
+		return
+	}
 	if leader := r.awaitLeader(); leader != nil {
 		fewest := r.metric(leader, "go_goroutines")
 		r.settle(aWhile, func() []check.Breach {

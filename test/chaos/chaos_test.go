@@ -46,9 +46,11 @@ func TestRound(t *testing.T) {
 			t.Errorf("No fault landed in the middle of a %s, so the round proves nothing about that", aim)
 		}
 	}
-	r.checkStatuses()
-	r.checkBenchmarks()
-	r.checkLeftovers()
+	for _, step := range []func(){r.checkStatuses, r.checkBenchmarks, r.checkLeftovers} {
+		if !r.isStuck() {
+			step()
+		}
+	}
 }
 
 // play sends each request at its time, whatever has become of the earlier ones.

@@ -42,7 +42,8 @@ func (p *pod) syncObject(ctx context.Context) error {
 		_, err := pods.UpdateStatus(ctx, object, metav1.UpdateOptions{})
 		return err
 	}
-	if finished && ptr.Deref(object.DeletionGracePeriodSeconds, 0) > 0 {
+	// A deletion takes two writes, so an API server that dies between them leaves a grace period of 0.
+	if finished && object.DeletionTimestamp != nil && (ptr.Deref(object.DeletionGracePeriodSeconds, 0) > 0 || len(object.Finalizers) == 0) {
 		return pods.Delete(ctx, object.Name, metav1.DeleteOptions{
 			GracePeriodSeconds: new(int64(0)),
 			Preconditions:      metav1.NewUIDPreconditions(string(object.UID)),
