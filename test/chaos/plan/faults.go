@@ -91,8 +91,8 @@ type card struct {
 	// copies is how many a deck has.
 	copies  int
 	longest time.Duration
-	// slow kinds take longer than a short round to get over.
-	slow bool
+	// A short round has no time for longOnly kinds, which are slow to get over, or much like another.
+	longOnly bool
 	// aims and suits are nil for any.
 	aims  []Aim
 	suits func(Model) bool
@@ -111,48 +111,48 @@ func hasAdapter(m Model) bool { return m.Adapter != "" }
 var cards = []card{
 	{kind: KillLeader, copies: 1},
 	{kind: FreezeLeader, copies: 1, longest: 22 * time.Second},
-	{kind: DeleteLeader, copies: 1},
+	{kind: DeleteLeader, copies: 1, longOnly: true},
 	{kind: KillGateway, copies: 4},
 	{kind: FreezeGateway, copies: 3, longest: 15 * time.Second},
-	{kind: DeleteGateway, copies: 2},
-	{kind: KillAPIServer, copies: 1, longest: 10 * time.Second, slow: true},
+	{kind: DeleteGateway, copies: 2, longOnly: true},
+	{kind: KillAPIServer, copies: 1, longest: 10 * time.Second, longOnly: true},
 	{kind: FreezeAPIServer, copies: 1, longest: 15 * time.Second},
 	{kind: KillSupervisor, copies: 8},
 	{kind: FreezeSupervisor, copies: 5, longest: 25 * time.Second},
 	{kind: KillEngine, copies: 6},
 	{kind: KillEngineCore, copies: 5},
 	{kind: FreezeEngine, copies: 5, longest: 12 * time.Second},
-	{kind: KillRunner, copies: 1, aims: []Aim{AtBenchmark}},
+	{kind: KillRunner, copies: 1, aims: []Aim{AtBenchmark}, longOnly: true},
 	{kind: DeletePod, copies: 5},
 	{kind: ForceDeletePod, copies: 5},
 	{kind: EditEnv, copies: 3},
-	{kind: EditReplicas, copies: 2, longest: 10 * time.Second},
-	{kind: EditLevel, copies: 2, longest: 10 * time.Second, suits: Model.sleeps},
+	{kind: EditReplicas, copies: 2, longest: 10 * time.Second, longOnly: true},
+	{kind: EditLevel, copies: 2, longest: 10 * time.Second, suits: Model.sleeps, longOnly: true},
 	{kind: StartError, copies: 1, aims: anyTime},
-	{kind: StartHang, copies: 1, aims: anyTime, longest: 10 * time.Second},
+	{kind: StartHang, copies: 1, aims: anyTime, longest: 10 * time.Second, longOnly: true},
 	{kind: SleepError, copies: 1, aims: inSleep},
-	{kind: SleepHang, copies: 1, aims: inSleep, longest: 10 * time.Second},
-	{kind: SleepCrash, copies: 1, aims: inSleep},
+	{kind: SleepHang, copies: 1, aims: inSleep, longest: 10 * time.Second, longOnly: true},
+	{kind: SleepCrash, copies: 1, aims: inSleep, longOnly: true},
 	{kind: WakeError, copies: 1, aims: inWake},
-	{kind: WakeHang, copies: 1, aims: inWake, slow: true},
-	{kind: WakeCrash, copies: 1, aims: inWake},
-	{kind: ReloadError, copies: 1, aims: inWake, suits: reloads},
-	{kind: ReloadHang, copies: 1, aims: inWake, suits: reloads, slow: true},
+	{kind: WakeHang, copies: 1, aims: inWake, longOnly: true},
+	{kind: WakeCrash, copies: 1, aims: inWake, longOnly: true},
+	{kind: ReloadError, copies: 1, aims: inWake, suits: reloads, longOnly: true},
+	{kind: ReloadHang, copies: 1, aims: inWake, suits: reloads, longOnly: true},
 	{kind: ReloadCrash, copies: 1, aims: inWake, suits: reloads},
 	{kind: Nonsense, copies: 1, aims: inWake},
-	{kind: LoseAdapters, copies: 1, aims: inWake, suits: hasAdapter},
+	{kind: LoseAdapters, copies: 1, aims: inWake, suits: hasAdapter, longOnly: true},
 	{kind: Unhealthy, copies: 1, aims: anyTime},
 	{kind: StaleGauge, copies: 1, aims: []Aim{AtDrain}, longest: 8 * time.Second},
-	{kind: SlowAborts, copies: 1, aims: anyTime, longest: 10 * time.Second},
+	{kind: SlowAborts, copies: 1, aims: anyTime, longest: 10 * time.Second, longOnly: true},
 }
 
-// deck has one of each kind that is not slow, or else all the copies of all.
+// deck has one of each kind that is not longOnly, or else all the copies of all.
 func deck(size Size) (dealt []card) {
 	for _, c := range cards {
 		switch {
 		case size.Decks > 0:
 			dealt = append(dealt, slices.Repeat([]card{c}, c.copies*size.Decks)...)
-		case !c.slow:
+		case !c.longOnly:
 			c.longest /= 4
 			dealt = append(dealt, c)
 		}

@@ -13,13 +13,13 @@ import (
 type Size struct {
 	Length   time.Duration
 	Requests int
-	// Decks is the number of decks of faults. With 0, each kind that is soon over comes once.
+	// Decks is the number of decks of faults. With 0, the main kinds come once each.
 	Decks int
 }
 
 // Sizes are the rounds, by name.
 var Sizes = map[string]Size{
-	"short": {Length: 40 * time.Second, Requests: 1500},
+	"short": {Length: 30 * time.Second, Requests: 1000},
 	"long":  {Length: 13 * time.Minute, Requests: 52_000, Decks: 3},
 }
 

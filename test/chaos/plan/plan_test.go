@@ -30,7 +30,7 @@ func TestEveryRoundHasEachAimModelAndKind(t *testing.T) {
 				g.Expect(has).To(HaveKey(m.Name), "%s round, seed %d", name, seed)
 			}
 			for _, c := range cards {
-				g.Expect(has[c.kind]).To(Equal(!c.slow || size.Decks > 0), "%s in the %s round, seed %d", c.kind, name, seed)
+				g.Expect(has[c.kind]).To(Equal(!c.longOnly || size.Decks > 0), "%s in the %s round, seed %d", c.kind, name, seed)
 			}
 		}
 	}
