@@ -118,7 +118,7 @@ verify: ## Fail if generated files or go.mod are out of date.
 .PHONY: lint lint-go lint-python
 lint: lint-go lint-python ## Lint the Go and the Python.
 lint-go: $(GOLANGCI_LINT)
-	$(GOLANGCI_LINT) run
+	GOGC=300 GOMEMLIMIT=4GiB $(GOLANGCI_LINT) run
 lint-python:
 	test/vllm/lint.sh bin/vllm-env
 

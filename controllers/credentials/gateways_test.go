@@ -88,7 +88,7 @@ func TestAChangeSoonAfterAnotherWaitsToShareAWrite(t *testing.T) {
 	g.Expect(r.Reconcile(t.Context(), ctrl.Request{})).To(BeZero())
 	api.models = api.models[1:]
 	g.Expect(r.Reconcile(t.Context(), ctrl.Request{})).To(HaveField("RequeueAfter", BeNumerically(">", 0)))
-	g.Expect(len(api.published)).To(Equal(1))
+	g.Expect(api.published).To(HaveLen(1))
 }
 
 func TestOnlyAChangeThatConcernsAKeyListsAllModels(t *testing.T) {

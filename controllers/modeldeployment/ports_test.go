@@ -36,7 +36,7 @@ func TestAModelPastTheLimitGetsTheNextPortThatComesFree(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		owners[port] = i
 	}
-	g.Expect(len(owners)).To(Equal(control.MaxRoutedModels))
+	g.Expect(owners).To(HaveLen(control.MaxRoutedModels))
 	g.Expect(assign(control.MaxRoutedModels)).Error().To(MatchError(errNoPort))
 
 	const freed = firstGatewayPort + 7

@@ -45,8 +45,8 @@ func keeping(bytes int64) trait {
 	return func(m *Member) { m.GPUs[0].Held, m.GPUs[0].Asleep = bytes, bytes }
 }
 
-func evictedFor(id string, since time.Duration) trait {
-	return func(m *Member) { m.EvictedFor, m.Since = id, now.Add(-since) }
+func evictedForW(since time.Duration) trait {
+	return func(m *Member) { m.EvictedFor, m.Since = "w", now.Add(-since) }
 }
 
 var (
@@ -139,10 +139,10 @@ func TestDecide(t *testing.T) {
 		"the longer queue goes first":     {node: all(w(waiting), member("a", Asleep, 50, waiting, busy)), want: "grant a"},
 		"after higher priority":           {node: all(w(waiting, important), member("a", Asleep, 50, waiting, busy)), want: "grant w"},
 		"after the overdue":               {node: all(w(overdue), member("a", Asleep, 50, waiting, important)), want: "grant w"},
-		"after a swap that has begun":     {node: all(w(waiting), member("a", Asleep, 50, overdue, evictedFor("w", 0))), want: "grant w"},
+		"after a swap that has begun":     {node: all(w(waiting), member("a", Asleep, 50, overdue, evictedForW(0))), want: "grant w"},
 		"the overdue keep all their GPUs": {node: all(w(overdue, on("0", "1")), member("a", Empty, 9, moving), member("b", Asleep, 9, waiting, on("1")))},
-		"a long drain is given up":        {node: all(w(overdue), member("a", Draining, 60, busy, evictedFor("w", time.Minute))), want: "dismiss w"},
-		"and one that nobody waits for":   {node: all(w(), member("a", Draining, 60, busy, evictedFor("w", 0))), want: "reprieve a"},
+		"a long drain is given up":        {node: all(w(overdue), member("a", Draining, 60, busy, evictedForW(time.Minute))), want: "dismiss w"},
+		"and one that nobody waits for":   {node: all(w(), member("a", Draining, 60, busy, evictedForW(0))), want: "reprieve a"},
 		"without NVML, one is awake":      {node: all(w(waiting, blind), member("a", Awake, 1)), want: "sleep a"},
 		"so too if nobody has it":         {node: all(w(waiting, blind), member("a", Awake, 1, blind, func(m *Member) { m.Namespace, m.Pool.Key = "theirs", "theirs" })), want: "block w"},
 	} {

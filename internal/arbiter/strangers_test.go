@@ -35,7 +35,7 @@ func TestAnotherNamespaceChangesNothingOnAGPUThatItDoesNotName(t *testing.T) {
 	for round := range 5000 {
 		ours := all(
 			member("w", Asleep, 50, pick(random, waiting, overdue)),
-			member("a", pick(random, Awake, Draining, Asleep), 60, pick(random, cold, busy, waiting, evictedFor("w", 0))))
+			member("a", pick(random, Awake, Draining, Asleep), 60, pick(random, cold, busy, waiting, evictedForW(0))))
 		claim := pick(random, "", "claim")
 		for _, m := range ours {
 			m.Claim = claim

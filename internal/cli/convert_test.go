@@ -72,10 +72,12 @@ func TestConvertNamesAKeyThatHidesAnother(t *testing.T) {
 
 func TestConvertSaysWhatIsWrongWithAFile(t *testing.T) {
 	g := NewWithT(t)
-	laughs := "a0: &a0 " + strings.Repeat("x", 1000) + "\n"
+	var anchors strings.Builder
+	fmt.Fprintln(&anchors, "a0: &a0", strings.Repeat("x", 1000))
 	for i := 1; i < 40; i++ {
-		laughs += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
+		fmt.Fprintf(&anchors, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
 	}
+	laughs := anchors.String()
 	for _, tc := range []struct{ input, want string }{
 		{"", "holds no Deployment"},
 		{"kind: A\n---\na: b\n\tc: d\n", "standard input: it is neither JSON nor YAML: line 3"},
@@ -102,6 +104,8 @@ func FuzzConvert(f *testing.F) {
 		g := NewWithT(t)
 		code, stdout, stderr := convertText(text)
 		g.Expect(stderr).To(SatisfyAll(Not(BeEmpty()), Not(ContainSubstring("\x1b"))))
-		g.Expect(stdout == "").To(Equal(code != 0), "output comes with success, and only then")
+		if (stdout == "") != (code != 0) {
+			t.Errorf("status %d came with the output %q", code, stdout)
+		}
 	})
 }

@@ -64,12 +64,12 @@ var _ = Describe("The docs", func() {
 	})
 
 	It("explain every condition", func() {
-		var types string
+		var types strings.Builder
 		for _, path := range must(filepath.Glob(filepath.Join(root, "api/v1alpha1/*.go"))) {
-			types += read(path)
+			types.WriteString(read(path))
 		}
 		pages := read(root, "docs/troubleshooting.md") + read(root, "docs/gpupool.md") + read(root, "docs/modeldeployment.md")
-		conditions := regexp.MustCompile(`\bCondition\w+ += "(\w+)"`).FindAllStringSubmatch(types, -1)
+		conditions := regexp.MustCompile(`\bCondition\w+ += "(\w+)"`).FindAllStringSubmatch(types.String(), -1)
 		Expect(conditions).NotTo(BeEmpty())
 		for _, match := range conditions {
 			Expect(strings.Contains(pages, "`"+match[1]+"`")).To(BeTrue(), match[0])

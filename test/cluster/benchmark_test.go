@@ -92,7 +92,7 @@ var _ = Describe("A benchmark", func() {
 	})
 
 	It("takes its turn, feeds on no earlier run's prompts, and records other traffic", Label("scenario-34"), func() {
-		m := deploy("m", "").holdEveryRequestAt(engine.PointFirstToken)
+		m := deploy("m", "").holdEveryRequest()
 		first := m.benchmark("first", "seed: 7, "+smallServing)
 		Eventually(first.status).Should(HaveField("Progress", ContainSubstring("warm")))
 		Eventually(m.did(engine.KindRequest)).Should(ContainElement(HaveField("Path", "/v1/completions")))
@@ -148,7 +148,7 @@ var _ = Describe("A benchmark", func() {
 	})
 
 	It("ends its Job and its copy when it is deleted", func() {
-		m := deploy("m", "").holdEveryRequestAt(engine.PointFirstToken)
+		m := deploy("m", "").holdEveryRequest()
 		pod := m.pod()
 		b := m.benchmark("b", "variants: [{name: copy}], "+smallServing)
 		m.awaitHeld(engine.PointFirstToken)
@@ -214,7 +214,7 @@ var _ = Describe("A benchmark", func() {
 
 var _ = Describe("A benchmark that is disturbed", Serial, func() {
 	It("writes its report exactly once though the operator is away when it finishes", func() {
-		m := deploy("m", "").holdEveryRequestAt(engine.PointFirstToken)
+		m := deploy("m", "").holdEveryRequest()
 		b := m.benchmark("b", smallServing)
 		m.awaitHeld(engine.PointFirstToken)
 		stop("operator")

@@ -63,9 +63,11 @@ func runners() []corev1.Pod {
 	return pods.Items
 }
 
-// holdEveryRequestAt also holds the runner's, which carry no request id.
-func (m *model) holdEveryRequestAt(point engine.Point) *model {
-	return m.behave(func(b *engine.Behaviour) { b.HoldAt, b.HoldOnlyWithRequestID = []engine.Point{point}, false })
+// holdEveryRequest holds them at their first token, even the runner's, which carry no request id.
+func (m *model) holdEveryRequest() *model {
+	return m.behave(func(b *engine.Behaviour) {
+		b.HoldAt, b.HoldOnlyWithRequestID = []engine.Point{engine.PointFirstToken}, false
+	})
 }
 
 // plugin runs kubectl catnap.

@@ -112,7 +112,7 @@ var _ = Describe("kubectl catnap", func() {
 		m := draft("m", "").apply()
 		editor := tenantWith("edit")
 		DeferCleanup(kube.DeleteAllOf, ctx, &v1alpha1.ModelBenchmark{}, client.InNamespace(namespace))
-		m.ready().holdEveryRequestAt(engine.PointFirstToken)
+		m.ready().holdEveryRequest()
 		running := editor.start("", "bench m --name b --requests 2 --input-tokens 32 --output-tokens 4")
 		Eventually(running.Err).Should(gbytes.Say("warming up"))
 		Eventually(running.Interrupt()).Should(gexec.Exit(130))

@@ -136,9 +136,9 @@ func outputOf(command *exec.Cmd) string {
 	return strings.TrimSpace(string(output))
 }
 
-func run(program string, args ...string) string {
+func run(program string, args ...string) {
 	GinkgoHelper()
-	return outputOf(command(program, args...))
+	outputOf(command(program, args...))
 }
 
 // kubectlCommand is in the spec's namespace, unless it names another.
@@ -151,9 +151,9 @@ func kubectl(args ...string) string {
 	return outputOf(kubectlCommand(args...))
 }
 
-func apply(manifest string, options ...string) {
+func apply(manifest string) {
 	GinkgoHelper()
-	command := kubectlCommand(append([]string{"apply", "--filename=-"}, options...)...)
+	command := kubectlCommand("apply", "--filename=-")
 	command.Stdin = strings.NewReader(manifest)
 	outputOf(command)
 }

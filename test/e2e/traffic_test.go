@@ -66,7 +66,7 @@ var _ = Describe("kubectl port-forward to a model's Service", func() {
 		m := create("m", "sleep: {after: 1s}").asleep().ready()
 		base := "http://" + portForward(namespace, "service/m", control.ServingPort) + "/v1"
 		for wakes := 1; wakes <= 2; wakes++ {
-			Expect(proxytest.Read(http.DefaultClient.Do(m.chat(base, true)))).To(beAnsweredBy("m")) //nolint:bodyclose // Read closes it.
+			Expect(proxytest.Read(http.DefaultClient.Do(m.chat(base, true)))).To(beAnsweredBy("m"))
 			Eventually(m.status).Should(SatisfyAll(withWakes(wakes), inPhase(v1alpha1.PhaseSleeping)))
 		}
 		m.expectNeverRestarted(m.pod())

@@ -19,7 +19,7 @@ const (
 	toolsDir      = "../../bin/prometheus"
 )
 
-var install = sync.OnceValues(func() ([]byte, error) { return exec.Command("./install.sh", toolsDir).CombinedOutput() }) //nolint:noctx // Tests share it.
+var install = sync.OnceValues(func() ([]byte, error) { return exec.Command("./install.sh", toolsDir).CombinedOutput() })
 
 // tool returns a command for prometheus or promtool, which ends with the test.
 func tool(t *testing.T, name string, args ...string) *exec.Cmd {
