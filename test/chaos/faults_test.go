@@ -190,7 +190,7 @@ func (r *rig) awaitUpdate(model string) {
 	r.insist(fmt.Sprintf("the pods of %s to follow its spec", model), func() bool {
 		time.Sleep(4 * pollInterval)
 		live, pods := r.live(model), r.podsOf(model)
-		return live.Status.ObservedGeneration == live.Generation && len(pods) <= int(live.Spec.KeptReplicas()) &&
+		return live.Status.ObservedGeneration == live.Generation && len(pods) <= live.Spec.KeptReplicas() &&
 			!slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
 				return pod.DeletionTimestamp != nil || pod.Annotations[v1alpha1.AnnotationRevision] != live.Status.Revision
 			})

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,7 +57,7 @@ jobs: [{status: {succeeded: 1}}]`
 	g.Expect(judge(g, truth, strings.Replace(sound, "succeeded", "active", 1))).To(HaveExactElements(LeftOver))
 	for _, stray := range []Engine{started("own", 0), launched("a", 50)} {
 		crowded := truth
-		crowded.Living = append(truth.Living[:2:2], stray)
+		crowded.Living = slices.Concat(truth.Living, []Engine{stray})
 		g.Expect(judge(g, crowded, sound)).To(HaveExactElements(LeftOver), "with %s", stray)
 	}
 }
