@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Digest is a salt, a colon, and the SHA-256 of both and a key. The empty one opens to nobody.
@@ -24,7 +25,7 @@ func New(salt string, stored []byte) (Digest, error) {
 	if key == "" {
 		return "", errors.New("is empty")
 	}
-	if strings.ContainsFunc(key, unicode.IsControl) {
+	if strings.ContainsFunc(key, unicode.IsControl) || !utf8.ValidString(key) {
 		return "", errors.New("must be one line of UTF-8 text")
 	}
 	return digest(salt, key), nil

@@ -20,7 +20,7 @@ func TestNewForgivesWhatEditorsAdd(t *testing.T) {
 
 func TestNewRefusesWhatNoCallerCouldSend(t *testing.T) {
 	for stored, want := range map[string]string{
-		"": "is empty", "\ufeff\r\n": "is empty", "one\ntwo": "one line", "\xff\xfek\x00e\x00y\x00": "UTF-8",
+		"": "is empty", "\ufeff\r\n": "is empty", "one\ntwo": "one line", "\xff\xfek\x00e\x00y\x00": "UTF-8", "cl\xe9": "UTF-8",
 	} {
 		NewWithT(t).Expect(New("salt", []byte(stored))).Error().To(MatchError(ContainSubstring(want)), "%q", stored)
 	}
