@@ -6,6 +6,8 @@ import (
 	"net/http"
 
 	"github.com/go-logr/logr"
+
+	"catnap.dev/catnap/internal/proxy"
 )
 
 // ports keeps a listener for each model, for the requests that come through its Service.
@@ -48,7 +50,7 @@ func (p *ports) assign(m *model, port int32) {
 		p.wanted[m] = port
 		return
 	}
-	listener := &modelListener{Listener: socket, model: m, port: port}
+	listener := &modelListener{Listener: proxy.FairListener{Listener: socket}, model: m, port: port}
 	p.open[m] = listener
 	go p.server.Serve(listener) //nolint:errcheck // It returns only when the listener is closed.
 }

@@ -29,7 +29,7 @@ func (l Limits) NewServer(handler http.Handler) *http.Server {
 
 // Serve runs a server, and returns nil once it has been shut down.
 func Serve(server *http.Server, listener net.Listener) error {
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.Serve(FairListener{listener}); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
@@ -42,7 +42,7 @@ type connKey struct{}
 // process is killed.
 func resetIfCut(handler http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		socket, isTCP := r.Context().Value(connKey{}).(*net.TCPConn)
+		socket, isTCP := r.Context().Value(connKey{}).(interface{ SetLinger(int) error })
 		if !isTCP || r.ProtoAtLeast(1, 1) {
 			handler.ServeHTTP(w, r)
 			return
