@@ -73,6 +73,12 @@ test: local-cluster ## Run the tests, on a real control plane with a simulated e
 	go test $(TEST_FLAGS) -count=1 -timeout=15m $$(go list ./... | grep -v /test/cluster)
 	go tool ginkgo run $(TEST_FLAGS) --procs=$(TEST_PROCS) --timeout=20m --no-color ./test/cluster
 
+# The rest would compile Kubernetes' libraries a second time; make test RACE=1 covers it.
+.PHONY: test-race
+test-race: build simulators ## Run the supervisor and the request path under the race detector.
+	go build -race -o bin/ ./cmd/catnap-supervisor
+	go test -race -vet=off -count=1 ./internal/{control,group,instrument,proxy,supervisor} ./test/supervisor
+
 .PHONY: test-vllm
 test-vllm: local-cluster ## Run the contract and the main story against real vLLM on the CPU.
 	test/vllm/install.sh bin/vllm-env

@@ -51,6 +51,8 @@ func TestCluster(t *testing.T) {
 	SetDefaultConsistentlyDuration(aWhile)
 	SetDefaultConsistentlyPollingInterval(100 * time.Millisecond)
 	log.SetLogger(GinkgoLogr)
+	// Once the cluster runs, its node reads this scheme.
+	NewWithT(t).Expect(v1alpha1.AddToScheme(scheme.Scheme)).To(Succeed())
 	RunSpecs(t, "Cluster")
 }
 
@@ -61,7 +63,6 @@ var _ = SynchronizedBeforeSuite(func() []byte {
 	return must(json.Marshal(access))
 }, func(shared []byte) {
 	Expect(json.Unmarshal(shared, &access)).To(Succeed())
-	Expect(v1alpha1.AddToScheme(scheme.Scheme)).To(Succeed())
 	config := must(clientcmd.BuildConfigFromFlags("", access.Kubeconfig))
 	config.QPS = -1
 	kube = must(client.New(config, client.Options{}))
