@@ -141,7 +141,7 @@ var _ = Describe("Restarting Catnap", Serial, func() {
 		By("giving later pods of a model the supervisor that its others have")
 		awake.patch("replicas: 2")
 		Expect(gone.ask(call{})).To(beAnsweredBy("gone"))
-		Expect(awake.settled(2).pods()).To(HaveEach(HaveField("Spec.InitContainers", ConsistOf(HaveField("Image", "catnap:dev")))))
+		Expect(awake.settled(2).pods()).To(HaveEach(HaveField("Spec.InitContainers", ConsistOf(HaveField("Image", "localhost/catnap:dev")))))
 	})
 
 	It("rolls the gateways without losing a held or a streaming request", Label("scenario-29"), func() {
