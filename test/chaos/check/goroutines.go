@@ -18,7 +18,8 @@ var wrapper = regexp.MustCompile(`^created by |\.gowrap\d|\.resetIfCut\.`)
 func Goroutines(dump string) map[string]int {
 	counts := map[string]int{}
 	for stack := range strings.SplitSeq(dump, "\n\n") {
-		frames := ownFrame.FindAllStringSubmatch(stack, -1)
+		// A kept connection between two requests is net/http's, although it reads through Catnap's wrapper.
+		frames := slices.DeleteFunc(ownFrame.FindAllStringSubmatch(stack, -1), func(frame []string) bool { return strings.Contains(frame[1], "fairConn") })
 		if !strings.HasPrefix(stack, "goroutine ") || len(frames) == 0 {
 			continue
 		}
