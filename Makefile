@@ -123,8 +123,9 @@ verify: ## Fail if generated files or go.mod are out of date.
 
 .PHONY: lint lint-go lint-python
 lint: lint-go lint-python ## Lint the Go and the Python.
+# A cache that checkouts share reports findings under another checkout's paths.
 lint-go: $(GOLANGCI_LINT)
-	GOGC=300 GOMEMLIMIT=4GiB $(GOLANGCI_LINT) run
+	GOLANGCI_LINT_CACHE="$$PWD/bin/lint-cache" GOGC=300 GOMEMLIMIT=4GiB $(GOLANGCI_LINT) run
 lint-python:
 	test/vllm/lint.sh bin/vllm-env
 
