@@ -46,18 +46,20 @@ var _ = DescribeTable("A model sleeps, wakes and comes back from no pod",
 var _ = Describe("A model's Service", func() {
 	It("leads to the replica that is awake, and lets the other sleep", func() {
 		m := create("m", "replicas: 2, sleep: {after: 1s, minAwakeReplicas: 1}").reachable()
-		Eventually(m.status).Should(SatisfyAll(HaveField("AwakeReplicas", BeEquivalentTo(1)), haveFreed("5272Mi")))
-		var sleeper corev1.Pod
-		Expect(m.pods()).To(ContainElement(HaveField("Labels", HaveKeyWithValue(v1alpha1.LabelTraffic, "false")), &sleeper))
-		// Until kube-proxy has heard, each request has an even chance of waking it.
-		Eventually(func() int {
-			before := len(did(&sleeper, engine.KindRequest))
+		// Until kube-proxy has heard, a request may wake the sleeper, and then either replica may be the next to sleep.
+		Eventually(func(g Gomega) {
+			g.Expect(m.status()).To(SatisfyAll(HaveField("AwakeReplicas", BeEquivalentTo(1)), haveFreed("5272Mi")))
+			var sleeper corev1.Pod
+			g.Expect(m.pods()).To(ContainElement(SatisfyAll(
+				HaveField("Labels", HaveKeyWithValue(v1alpha1.LabelTraffic, "false")),
+				HaveField("Status.ContainerStatuses", ConsistOf(HaveField("Ready", true)))), &sleeper))
+			g.Expect(m.endpoints()).To(ConsistOf(Not(Equal(sleeper.Status.PodIP))))
+			before := did(&sleeper, engine.KindRequest)
 			for range 20 {
 				Expect(m.ask(m.service())).To(beAnsweredBy("m"))
 			}
-			return len(did(&sleeper, engine.KindRequest)) - before
-		}).Should(BeZero())
-		Eventually(m.status).Should(HaveField("AwakeReplicas", BeEquivalentTo(1)))
+			g.Expect(did(&sleeper, engine.KindRequest)).To(HaveLen(len(before)))
+		}).Should(Succeed())
 	})
 })
 
