@@ -18,14 +18,20 @@ import (
 )
 
 const (
-	gpuResource = corev1.ResourceName("nvidia.com/gpu")
-	portName    = "http"
+	// GPUResource is the resource that spec.gpus counts.
+	GPUResource = corev1.ResourceName("nvidia.com/gpu")
+
+	portName = "http"
 	// A pod exits as soon as its last stream ends, so a long grace period costs nothing.
 	gracePeriodSeconds = 30 * 60
 )
 
-// acceleratorResource leaves out other devices, such as an InfiniBand adapter.
 var acceleratorResource = regexp.MustCompile(`^nvidia\.com/(gpu|mig-)|/(gpu|tpu|xe|i915|neuron|gaudi)`)
+
+// IsAccelerator reports whether a resource is a GPU or the like, and not another device, such as an InfiniBand adapter.
+func IsAccelerator(name corev1.ResourceName) bool {
+	return acceleratorResource.MatchString(string(name))
+}
 
 // Renderer holds the operator's own part in a pod.
 type Renderer struct {
@@ -77,16 +83,16 @@ func requestGPUs(resources *corev1.ResourceRequirements, count *int32) {
 	if count == nil && hasAccelerator(resources) {
 		return
 	}
-	delete(resources.Requests, gpuResource)
-	delete(resources.Limits, gpuResource)
+	delete(resources.Requests, GPUResource)
+	delete(resources.Limits, GPUResource)
 	if count := *cmp.Or(count, new(int32(1))); count > 0 {
-		resources.Limits = merged(resources.Limits, corev1.ResourceList{gpuResource: *resource.NewQuantity(int64(count), resource.DecimalSI)})
+		resources.Limits = merged(resources.Limits, corev1.ResourceList{GPUResource: *resource.NewQuantity(int64(count), resource.DecimalSI)})
 	}
 }
 
 func hasAccelerator(resources *corev1.ResourceRequirements) bool {
 	for name := range merged(resources.Requests, resources.Limits) {
-		if acceleratorResource.MatchString(string(name)) {
+		if IsAccelerator(name) {
 			return true
 		}
 	}

@@ -60,10 +60,11 @@ func TestGPUs(t *testing.T) {
 		{"null", "{limits: {amd.com/gpu: 1}}", 0},
 		{"null", "{claims: [{name: gpu}]}", 0},
 		{"null", "{limits: {rdma/ib: 1}}", 1},
+		{"null", "{limits: {nvidia.com/hostdev: 1}}", 1},
 	} {
 		spec := "{gpus: " + c.gpus + ", template: {spec: {containers: [{name: vllm, resources: " + c.resources + "}]}}}"
 		g, resources := NewWithT(t), Renderer{}.PodTemplate(model(spec)).Spec.Containers[0].Resources
-		g.Expect(new(resources.Limits[gpuResource]).Value()).To(BeEquivalentTo(c.want), spec)
-		g.Expect(resources.Requests).NotTo(HaveKey(gpuResource), spec)
+		g.Expect(new(resources.Limits[GPUResource]).Value()).To(BeEquivalentTo(c.want), spec)
+		g.Expect(resources.Requests).NotTo(HaveKey(GPUResource), spec)
 	}
 }
