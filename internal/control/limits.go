@@ -1,12 +1,15 @@
 package control
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 
 	"github.com/coder/websocket"
 	"golang.org/x/time/rate"
+
+	"catnap.dev/catnap/internal/units"
 )
 
 // A pod's owner can make it say anything, and all pods share one operator. These limits are far
@@ -15,6 +18,8 @@ const (
 	maxMessageBytes = 1 << 20
 	maxGPUs         = 64
 	maxJournal      = 256
+	// Two bytes of a list can decode to hundreds.
+	maxValues = 1 << 16
 
 	reportBytesPerSecond = 4 << 20
 	// Acting on a report costs something, however short it is.
@@ -38,17 +43,23 @@ func readReport[R any](ctx context.Context, conn *websocket.Conn, budget *rate.L
 }
 
 func parseReport[R any](message []byte) (*R, error) {
-	report := new(R)
-	if err := json.Unmarshal(message, report); err != nil {
-		return nil, fmt.Errorf("its report is malformed: %w", err)
+	if bytes.Count(message, []byte(",")) >= maxValues {
+		return nil, fmt.Errorf("its report has more than %d values", maxValues)
 	}
-	if report, ok := any(report).(*Report); ok {
-		if len(report.Journal) > maxJournal {
-			return nil, fmt.Errorf("its report has more than %d journal entries", maxJournal)
-		}
-		if report.Share != nil && len(report.Share.GPUs) > maxGPUs {
-			return nil, fmt.Errorf("it reports more than %d GPUs", maxGPUs)
-		}
+	report := new(R)
+	supervisors, fromSupervisor := any(report).(*Report)
+	// Theirs are by far the most frequent, and hold no quantity.
+	if !fromSupervisor {
+		message = units.DefuseNumbers(message)
+	}
+	switch err := json.Unmarshal(message, report); {
+	case err != nil:
+		return nil, fmt.Errorf("its report is malformed: %w", err)
+	case !fromSupervisor:
+	case len(supervisors.Journal) > maxJournal:
+		return nil, fmt.Errorf("its report has more than %d journal entries", maxJournal)
+	case supervisors.Share != nil && len(supervisors.Share.GPUs) > maxGPUs:
+		return nil, fmt.Errorf("it reports more than %d GPUs", maxGPUs)
 	}
 	return report, nil
 }

@@ -1,12 +1,77 @@
 package control
 
 import (
+	"context"
 	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/coder/websocket"
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
+
+// hear links to a pod that repeats a message without pause, and returns how often it was heard.
+func hear(t *testing.T, message string) (heard func() int64) {
+	port := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{Version}})
+		if err != nil {
+			return
+		}
+		defer conn.CloseNow()
+		for err == nil {
+			err = conn.Write(t.Context(), websocket.MessageText, []byte(message))
+		}
+	}))
+	t.Cleanup(port.Close)
+	var count atomic.Int64
+	Dial(t.Context(), Peer{Address: port.Listener.Addr().String()}, func() Identity { return leader }, func(_, after View[Report]) {
+		if after.Connected {
+			count.Add(1)
+		}
+	})
+	return count.Load
+}
+
+// A slow machine only makes these reports take longer, which passes.
+func TestAPodThatReportsWithoutPauseIsMadeToWait(t *testing.T) {
+	for name, c := range map[string]struct {
+		padding   int
+		perSecond int64
+	}{"short": {0, 256}, "long": {128<<10 - 2, 32}} {
+		t.Run(name, func(t *testing.T) {
+			g, began := NewWithT(t), time.Now()
+			heard := hear(t, "{}"+strings.Repeat(" ", c.padding))
+			// The first second's worth is let through at once.
+			g.Eventually(heard, time.Minute).Should(BeNumerically(">=", c.perSecond*3/2))
+			g.Expect(time.Since(began)).To(BeNumerically(">=", time.Second/2))
+		})
+	}
+}
+
+func TestEachPodHasItsOwnBudget(t *testing.T) {
+	ended, end := context.WithCancel(t.Context())
+	end()
+	dial := func() *Link[Report] { return Dial[Report](ended, Peer{}, func() Identity { return leader }, nil) }
+	spendthrift, neighbour := dial(), dial()
+	spendthrift.budget.ReserveN(time.Now(), reportBytesPerSecond)
+	NewWithT(t).Expect(neighbour.budget.Tokens()).To(BeEquivalentTo(reportBytesPerSecond))
+}
+
+func TestAReportThatIsCostlyToDecodeIsRefused(t *testing.T) {
+	type state struct {
+		Variant string
+		Sizes   []resource.Quantity
+	}
+	g := NewWithT(t)
+	g.Expect(parseReport[state]([]byte(`{"variant":"1234e567","sizes":["1Gi"]}`))).To(HaveField("Variant", "1234e567"))
+	g.Expect(parseReport[state]([]byte(`{"sizes":["1e-999"]}`))).Error().To(MatchError(ContainSubstring("malformed")))
+	g.Expect(parseReport[state]([]byte(`{"sizes":[0` + strings.Repeat(",0", maxValues) + `]}`))).Error().To(MatchError(ContainSubstring("values")))
+}
 
 func FuzzParseReport(f *testing.F) {
 	f.Add(`{"id":"a","state":"Awake","journal":[{"seq":1,"kind":"Woke","memory":{"awake":1}}],"share":{"gpus":[{"uuid":"a"}]}}`)

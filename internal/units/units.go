@@ -1,4 +1,4 @@
-// Package units rounds figures and text for people to read.
+// Package units keeps figures and text to a sensible size, for people and for parsers.
 package units
 
 import (

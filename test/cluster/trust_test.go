@@ -55,8 +55,8 @@ var _ = Describe("A pod that is not what it says", func() {
 		By("cutting off what is malformed or too large")
 		for _, message := range []string{
 			`{"state":`, `[]`, `{"requests":"many"}`, strings.Repeat(" ", 2<<20),
-			`{"share":{"gpus":[{}` + strings.Repeat(`,{}`, 100_000) + `]}}`,
-			`{"journal":[{}` + strings.Repeat(`,{}`, 100_000) + `]}`,
+			`{"share":{"gpus":[{}` + strings.Repeat(`,{}`, 1000) + `]}}`,
+			`{"journal":[{}` + strings.Repeat(`,{}`, 1000) + `]}`,
 		} {
 			Eventually(liar.say(message)).Should(BeClosed(), "%.40s", message)
 		}
