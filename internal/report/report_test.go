@@ -91,6 +91,17 @@ func TestAbsentFiguresAreNotZero(t *testing.T) {
 	g.Expect(render(g, FormatVLLMJSON, r)).To(ContainSubstring(`"mean_ttft_ms":null`))
 }
 
+func TestARateThatIsListedTwiceKeepsBothResults(t *testing.T) {
+	g := NewWithT(t)
+	r := plainReport()
+	r.Report.Runs[0].Serving = []v1alpha1.ServingResult{servingOf("4", 50, 3, 0), servingOf("4.0", 50, 1, 0)}
+	r.Report.Spec.Thresholds = &v1alpha1.Thresholds{MaxP99TTFT: ms(100)}
+	Finish(&r.Report)
+	g.Expect(r.Report.MissedThresholds).To(ConsistOf("maxP99TTFT is 100ms, but the P99 TTFT was 282ms (rate 4)"))
+	g.Expect(render(g, FormatTable, r)).To(MatchRegexp(`Median TTFT at rate 4 \(ms\) +90.0 ±63.6`))
+	g.Expect(render(g, FormatVLLMJSON, r)).To(MatchRegexp(`"median_ttft_ms":135,.*\n.*"median_ttft_ms":45,`))
+}
+
 func TestJSONCanBeApplied(t *testing.T) {
 	g := NewWithT(t)
 	r := variantsReport()

@@ -75,12 +75,14 @@ func (t threshold) check(report *v1alpha1.Report, runs []run) string {
 	worst := *t.limit
 	for _, r := range runs {
 		for _, rate := range t.rates(&report.Spec, r) {
-			where := parenthesis(place(report, r.Run, rate))
-			switch value, measured := r.values[t.metric.at(rate).key]; {
-			case !measured:
+			where, values := parenthesis(place(report, r.Run, rate)), r.sample(t.metric.at(rate))
+			if len(values) == 0 {
 				firstGap = cmp.Or(firstGap, "was not measured"+where)
-			case t.worse(value, worst):
-				worst, worstMiss = value, "was "+t.rounded(value)+where
+			}
+			for _, value := range values {
+				if t.worse(value, worst) {
+					worst, worstMiss = value, "was "+t.rounded(value)+where
+				}
 			}
 		}
 	}

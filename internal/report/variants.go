@@ -12,23 +12,19 @@ import (
 // run is a run with its figures at hand.
 type run struct {
 	*v1alpha1.Run
-	values map[key]float64
+	// values has more than one of a figure only for a rate that the spec lists more than once.
+	values map[key]sample
 }
 
 func newRun(r *v1alpha1.Run) run {
-	values := map[key]float64{}
+	values := map[key]sample{}
 	for _, f := range figuresOf(r) {
-		values[f.key] = f.value
+		values[f.key] = append(values[f.key], f.value)
 	}
 	return run{r, values}
 }
 
-func (r run) sample(m metric) sample {
-	if value, ok := r.values[m.key]; ok {
-		return sample{value}
-	}
-	return nil
-}
+func (r run) sample(m metric) sample { return r.values[m.key] }
 
 // variant holds the repeats on one engine's configuration.
 type variant struct {

@@ -12,7 +12,7 @@ func writeVLLM(out *bytes.Buffer, reports []*v1alpha1.BenchmarkReport) error {
 	encoder := json.NewEncoder(out)
 	for _, report := range reports {
 		for i := range report.Report.Runs {
-			r := newRun(&report.Report.Runs[i])
+			r := &report.Report.Runs[i]
 			for _, result := range r.Serving {
 				if err := encoder.Encode(vllmResult(report, r, &result)); err != nil {
 					return err
@@ -24,7 +24,7 @@ func writeVLLM(out *bytes.Buffer, reports []*v1alpha1.BenchmarkReport) error {
 }
 
 // vllmResult has null for a figure that was not measured, where vLLM would write 0.
-func vllmResult(report *v1alpha1.BenchmarkReport, r run, result *v1alpha1.ServingResult) map[string]any {
+func vllmResult(report *v1alpha1.BenchmarkReport, r *v1alpha1.Run, result *v1alpha1.ServingResult) map[string]any {
 	e, rate := r.Environment, canonicalRate(result.Rate)
 	object := map[string]any{
 		"date":            report.Report.CompletionTime.UTC().Format("20060102-150405"),
@@ -51,10 +51,11 @@ func vllmResult(report *v1alpha1.BenchmarkReport, r run, result *v1alpha1.Servin
 			object["burstiness"] = numberOrWord(suite.Burstiness.String())
 		}
 	}
+	alone := newRun(&v1alpha1.Run{Serving: []v1alpha1.ServingResult{*result}})
 	for name, m := range vllmFigures() {
 		object[name] = nil
-		if value, ok := r.values[m.at(rate).key]; ok {
-			object[name] = json.Number(trimmed(9)(value / m.unit.size))
+		if values := alone.sample(m.at(rate)); len(values) > 0 {
+			object[name] = json.Number(trimmed(9)(values[0] / m.unit.size))
 		}
 	}
 	return object
