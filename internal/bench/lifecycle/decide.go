@@ -107,6 +107,14 @@ func (o Observation) awaitTurn() Step {
 			return fail("%s; to measure a temporary copy, add spec.variants, such as [{name: copy}]", cause)
 		}
 	}
+	for i, variant := range o.Benchmark.Spec.Variants {
+		// Any other fault of a patch shows in the dry run that comes with Begin.
+		if patched, err := Copy(o.Benchmark, i, o.Model); err == nil && patched.Spec.Sleep.Mode == v1alpha1.SleepDisabled {
+			if cause := unfit(&o.Benchmark.Spec, patched); cause != "" {
+				return fail("variant %s: %s", variant.Name, cause)
+			}
+		}
+	}
 	return Step{Begin: true, Progress: startingRunner}
 }
 

@@ -70,6 +70,15 @@ func TestDecide(t *testing.T) {
 		"waits behind an older one":             {func(o *Observation) { pending(o, other("a", "")) }, waits("benchmark a")},
 		"waits behind a younger one that runs":  {func(o *Observation) { pending(o, other("c", v1alpha1.BenchmarkRunning)) }, waits("benchmark c")},
 		"waits for a deleted one's runner":      {func(o *Observation) { pending(o); o.OtherRunners = 1 }, waits("runner to stop")},
+		"fails at once if a later variant cannot sleep": {
+			func(o *Observation) {
+				pending(o)
+				o.Benchmark.Spec.Variants = []v1alpha1.Variant{
+					{Name: "defaults", Patch: &runtime.RawExtension{Raw: []byte(`{"sleep": null}`)}},
+					{Name: "off", Patch: &runtime.RawExtension{Raw: []byte(`{"sleep": {"mode": "Disabled"}}`)}},
+				}
+			}, fails("variant off: the sleep suite needs a model that sleeps"),
+		},
 		"assigns a ready pod at the model's level": {
 			func(*Observation) {}, HaveField("Assign", And(HaveField("PodUID", "pod"), HaveField("SleepLevel", 2), HaveField("ServedName", "org/m"))),
 		},
@@ -144,6 +153,19 @@ func TestACopyIsPatchedButStaysPrivate(t *testing.T) {
 		Model: "org/m", Image: "other", Replicas: new(int32(1)), Exposure: v1alpha1.ExposureServiceOnly,
 		APIKeySecretRef: o.Model.Spec.APIKeySecretRef, Sleep: v1alpha1.SleepSpec{Mode: v1alpha1.SleepAuto, Level: 2},
 	}))
+}
+
+func TestAPatchIsReadAsTheAPIReadsASpec(t *testing.T) {
+	for patch, want := range map[string]string{
+		`{"GPUs": 2}`:                       `unknown field "GPUs"`,
+		`{"sleep": {"Level": 1}}`:           `unknown field "sleep.Level"`,
+		`{"args": ["--revision", 2025.10]}`: "args of type string",
+	} {
+		o := running()
+		o.Model.Spec.GPUs = new(int32(1))
+		o.Benchmark.Spec.Variants = []v1alpha1.Variant{{Name: "v", Patch: &runtime.RawExtension{Raw: []byte(patch)}}}
+		NewWithT(t).Expect(Copy(o.Benchmark, 0, o.Model)).Error().To(MatchError(ContainSubstring(want)), patch)
+	}
 }
 
 func TestNamesFitWhateverTheBenchmarkIsCalled(t *testing.T) {

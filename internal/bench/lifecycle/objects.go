@@ -13,7 +13,7 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
+	kjson "sigs.k8s.io/json"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/report"
@@ -69,12 +69,14 @@ func Copy(benchmark *v1alpha1.ModelBenchmark, variant int, model *v1alpha1.Model
 	}
 	patched := &v1alpha1.ModelDeployment{ObjectMeta: ownedMeta(benchmark, CopyName(benchmark, variant))}
 	if err == nil {
-		err = yaml.UnmarshalStrict(text, &patched.Spec)
+		// As in the API, case counts. Otherwise a patch of GPUs would lose to the model's gpus, unseen.
+		var unknown []error
+		if unknown, err = kjson.UnmarshalStrict(text, &patched.Spec); len(unknown) > 0 {
+			err = unknown[0]
+		}
 	}
 	if err != nil {
-		// What lies inside is the cause; the layers around it speak of YAML that nobody wrote.
-		cause := err.Error()
-		return nil, fmt.Errorf("it does not fit a ModelDeployment's spec: %s", cause[max(strings.LastIndex(cause, "json: "), 0):])
+		return nil, fmt.Errorf("it does not fit a ModelDeployment's spec: %w", err)
 	}
 
 	spec := &patched.Spec
