@@ -52,6 +52,8 @@ type Progress struct {
 	Finished v1alpha1.Run
 }
 
+func (p Progress) String() string { return fmt.Sprintf("%s: %d of %d", p.Step, p.Done, p.Total) }
+
 // CheckDataset reads the plan's file, if it has one, to find its faults before there is an engine.
 func CheckDataset(ctx context.Context, plan Plan) error {
 	_, err := sampleFile(ctx, plan)

@@ -131,7 +131,7 @@ func (r *runner) measure(ctx context.Context, a control.Assignment) error {
 			r.operator.LoadChanged()
 		}
 		r.log.Info("Measuring", "variant", a.Variant, "repeat", repeat, "pod", a.PodIP)
-		run, err := bench.Run(ctx, target, r.Plan, func(p bench.Progress) { keep(p.Finished, describe(p)) })
+		run, err := bench.Run(ctx, target, r.Plan, func(p bench.Progress) { keep(p.Finished, p.String()) })
 		if keep(run, "done"); err != nil {
 			return fmt.Errorf("%s%w", where, err)
 		}
@@ -148,13 +148,6 @@ func place(variant string, repeat, repeats int32) (prefix string) {
 		prefix += fmt.Sprintf("repeat %d of %d: ", repeat, repeats)
 	}
 	return prefix
-}
-
-func describe(p bench.Progress) string {
-	if p.Total == 0 {
-		return p.Step
-	}
-	return fmt.Sprintf("%s: %d of %d", p.Step, p.Done, p.Total)
 }
 
 func (r *runner) update(change func(*State)) {

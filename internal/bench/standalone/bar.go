@@ -42,7 +42,7 @@ func (b bar) clear() {
 // barLine stays within the columns, since a line that wraps cannot be erased.
 func barLine(p bench.Progress, columns int) string {
 	filled := barCells * p.Done / p.Total
-	line := fmt.Sprintf("%s: %d of %d [%s%s]", p.Step, p.Done, p.Total, strings.Repeat("=", filled), strings.Repeat(" ", barCells-filled))
+	line := fmt.Sprintf("%s [%s%s]", p, strings.Repeat("=", filled), strings.Repeat(" ", barCells-filled))
 	if columns > 0 {
 		return line[:min(len(line), columns-1)]
 	}
