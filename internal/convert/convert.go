@@ -7,7 +7,6 @@ package convert
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 
 	"catnap.dev/catnap/api/v1alpha1"
@@ -77,7 +76,7 @@ func Convert(documents []Document, namespace string) (Result, error) {
 func nothingToConvert(notes []Note) error {
 	lines := []error{errors.New("the input holds no Deployment or LeaderWorkerSet that runs vLLM")}
 	for _, note := range notes {
-		lines = append(lines, fmt.Errorf("%s: %s", note.Object, note))
+		lines = append(lines, lineError("%s: %s", note.Object, note))
 	}
 	return errors.Join(lines...)
 }

@@ -112,6 +112,8 @@ func TestWhatWouldBeWrongIsRefused(t *testing.T) {
 		{deployment(`containers: [{name: vllm, image: i, args: [m, --port=81]}, {name: p, image: i, ports: [{containerPort: 8000}]}]`), "Catnap listens on port 8000"},
 		{deployment(`containers: [{name: web, image: nginx}]`), "holds no Deployment or LeaderWorkerSet that runs vLLM\nDeployment m: not converted"},
 		{`{kind: RayService, metadata: {name: r}}`, "Catnap does not run Ray"},
+		{`{kind: Pod, metadata: {name: "a\nb"}}`, `Pod a\nb: not converted`},
+		{strings.Replace(engine(`args: [m]`), "name: m}", `name: "a\nb"}`, 1), `Deployment a\nb: metadata.name: must be`},
 		{`{replicaCount: 1}`, "test is no Kubernetes object"},
 		{strings.Replace(onRay, "bash /examples/multi-node-serving.sh leader", "test -e /up || ray start", 1), "starts a Ray cluster"},
 		{strings.Replace(onRay, "python3", "until ray status; do sleep 1; done; python3", 1), "starts a Ray cluster"},
@@ -130,6 +132,24 @@ func TestWhatWouldBeWrongIsRefused(t *testing.T) {
 			g.Expect(said(g, result, err)).To(ContainSubstring(tc.want))
 		})
 	}
+}
+
+func TestANetworkAdapterIsNoGPU(t *testing.T) {
+	g := NewWithT(t)
+	spec, notes := convertOne(g, engine(`args: [m], resources: {limits: {nvidia.com/gpu: 2, nvidia.com/hostdev: 1}}`))
+	g.Expect(spec.GPUs).To(HaveValue(BeEquivalentTo(2)))
+	g.Expect(spec.Template.Spec.Containers[0].Resources.Limits).To(HaveLen(1))
+	g.Expect(notes).NotTo(ContainSubstring("hostdev"))
+
+	spec, _ = convertOne(g, engine(`args: [m], resources: {limits: {google.com/tpu: 4, nvidia.com/hostdev: 1}}`))
+	g.Expect(spec.Sleep.Mode).To(BeEquivalentTo("Disabled"))
+}
+
+func TestOnlyAClaimsAccessModesAreRead(t *testing.T) {
+	_, notes := convertOne(NewWithT(t), deployment(`containers: [{name: vllm, image: i, args: [m]}], volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]`)+`
+---
+{kind: PersistentVolumeClaim, metadata: {name: c}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 50 GB}}}}`)
+	NewWithT(t).Expect(notes).To(ContainSubstring("can be mounted on one node only"))
 }
 
 func TestAnOldImageIsKeptWithAWarning(t *testing.T) {

@@ -12,12 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"catnap.dev/catnap/internal/vllm"
+	"catnap.dev/catnap/internal/workload"
 )
 
-const gpuResource = corev1.ResourceName("nvidia.com/gpu")
-
 var (
-	acceleratorResource = regexp.MustCompile(`^nvidia\.com/|/(gpu|tpu|xe|i915|neuron|gaudi)`)
 	// sleepingAccelerator matches the makers on whose devices vLLM has a sleep mode.
 	sleepingAccelerator = regexp.MustCompile(`^(nvidia|amd)\.com/`)
 	cpuImage            = regexp.MustCompile(`[-_/:]cpu\b`)
@@ -31,7 +29,7 @@ var (
 func accelerators(container *corev1.Container) (names []string) {
 	resources := container.Resources
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(resources.Limits)), slices.Collect(maps.Keys(resources.Requests))) {
-		if acceleratorResource.MatchString(string(name)) {
+		if workload.IsAccelerator(name) {
 			names = append(names, string(name))
 		}
 	}
@@ -40,10 +38,10 @@ func accelerators(container *corev1.Container) (names []string) {
 }
 
 func gpusOf(container *corev1.Container) resource.Quantity {
-	if limit, found := container.Resources.Limits[gpuResource]; found {
+	if limit, found := container.Resources.Limits[workload.GPUResource]; found {
 		return limit
 	}
-	return container.Resources.Requests[gpuResource]
+	return container.Resources.Requests[workload.GPUResource]
 }
 
 // carryDevices always sets spec.gpus, whose default would give a GPU to a pod that had none.
@@ -53,17 +51,17 @@ func (c *conversion) carryDevices() {
 	count := gpusOf(c.engine)
 	gpus, err := strconv.ParseUint(count.String(), 10, 8)
 	if err != nil || gpus > maxGPUs {
-		c.refuse(field, "%s must be a whole number up to %d", gpuResource, maxGPUs)
+		c.refuse(field, "%s must be a whole number up to %d", workload.GPUResource, maxGPUs)
 	}
 	c.model.Spec.GPUs = new(int32(gpus))
-	delete(resources.Limits, gpuResource)
-	delete(resources.Requests, gpuResource)
+	delete(resources.Limits, workload.GPUResource)
+	delete(resources.Requests, workload.GPUResource)
 
 	switch others := accelerators(c.engine); {
 	case len(devices) > 0 && !slices.ContainsFunc(devices, sleepingAccelerator.MatchString):
 		c.disableSleep(field, "vLLM is not known to sleep on "+strings.Join(devices, " or "))
 	case len(others) > 0:
-		c.note(field, "%s is kept here, as spec.gpus counts only %s. Sleep is untested on it; if the engine fails, set spec.sleep.mode to Disabled", strings.Join(others, " and "), gpuResource)
+		c.note(field, "%s is kept here, as spec.gpus counts only %s. Sleep is untested on it; if the engine fails, set spec.sleep.mode to Disabled", strings.Join(others, " and "), workload.GPUResource)
 	case gpus > 0:
 	case len(resources.Claims) > 0:
 		c.note(field, "the claims are kept here, so spec.gpus is 0. If they are for no GPU, set spec.sleep.mode to Disabled")

@@ -63,7 +63,12 @@ func (o *object) leftOut(fields []string, reason string) {
 }
 
 func (o *object) refuse(field, format string, args ...any) {
-	o.refusals = append(o.refusals, fmt.Errorf("%s: %s: %s", o, field, fmt.Sprintf(format, args...)))
+	o.refusals = append(o.refusals, lineError("%s: %s: %s", o, field, fmt.Sprintf(format, args...)))
+}
+
+// lineError is one line of a longer error, where a line break in a name would pass for another cause.
+func lineError(format string, args ...any) error {
+	return errors.New(strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", `\n`))
 }
 
 // decodeStrictly reads the object as the API server would, and accounts for what target has no place for.

@@ -121,8 +121,11 @@ func (c *conversion) reviewPod() {
 		if volume.PersistentVolumeClaim == nil {
 			continue
 		}
-		claim := lookUp[corev1.PersistentVolumeClaim](c.in, "PersistentVolumeClaim", c.namespace, volume.PersistentVolumeClaim.ClaimName)
-		if claim != nil && !slices.ContainsFunc(claim.Spec.AccessModes, func(m corev1.PersistentVolumeAccessMode) bool { return strings.HasSuffix(string(m), "Many") }) {
+		// The claim's sizes stay unread, as nothing has checked them.
+		claim := lookUp[struct {
+			Spec struct{ AccessModes []string }
+		}](c.in, "PersistentVolumeClaim", c.namespace, volume.PersistentVolumeClaim.ClaimName)
+		if claim != nil && !slices.ContainsFunc(claim.Spec.AccessModes, func(mode string) bool { return strings.HasSuffix(mode, "Many") }) {
 			c.note(c.inPod(fmt.Sprintf("volumes[%d]", i)), "its claim can be mounted on one node only, so a new pod may wait for the old one, or for another replica, to go")
 		}
 	}

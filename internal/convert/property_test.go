@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/randfill"
 
+	"catnap.dev/catnap/internal/workload"
+
 	"catnap.dev/catnap/api/v1alpha1"
 )
 
@@ -85,7 +87,7 @@ func putBack(model *v1alpha1.ModelDeployment) *appsv1.Deployment {
 	e := &spec.Template.Spec.Containers[len(spec.Template.Spec.Containers)-1]
 	e.Image, e.Env = spec.Image, spec.Env
 	if *spec.GPUs > 0 {
-		e.Resources.Limits[gpuResource] = *resource.NewQuantity(int64(*spec.GPUs), resource.DecimalSI)
+		e.Resources.Limits[workload.GPUResource] = *resource.NewQuantity(int64(*spec.GPUs), resource.DecimalSI)
 	}
 	return &appsv1.Deployment{
 		TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}, ObjectMeta: model.ObjectMeta,
