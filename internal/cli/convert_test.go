@@ -61,6 +61,13 @@ func TestConvertTakesTheAPIsListsAndTheNamespaceFlag(t *testing.T) {
 	g.Expect(out.String()).To(MatchRegexp(`(?s)name: m\n  namespace: team\n.*\n---\n.*name: mistral\n  namespace: team\n`))
 }
 
+func TestConvertNamesAnObjectThatOnlySoundsLikeAList(t *testing.T) {
+	g := NewWithT(t)
+	code, _, stderr := convertText(`{"kind": "IPAllowList", "metadata": {"name": "office"}} {"kind": "List"} {"kind": "Deployment", ` + bareEngine[1:])
+	g.Expect(code).To(BeZero(), stderr)
+	g.Expect(stderr).To(HavePrefix("IPAllowList office\n  - not converted: keep it as it is\nDeployment m\n"))
+}
+
 func TestConvertNamesAKeyThatHidesAnother(t *testing.T) {
 	g := NewWithT(t)
 	manifest, err := yaml.JSONToYAML([]byte(bareEngine))

@@ -17,7 +17,11 @@ import (
 
 const maxQuoteBytes = 60
 
-var decimal = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
+var (
+	decimal = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
+	// hugeExponent would keep the parser of sizes at work for minutes.
+	hugeExponent = regexp.MustCompile(`[eE][+-]?[0-9]{3}`)
+)
 
 // checkFields does for a file what the API server does for an object. Decoding alone would read a
 // missing figure as 0, and would not say which time or size is malformed.
@@ -70,13 +74,18 @@ var forms = map[reflect.Type]string{
 }
 
 func checkValue(t reflect.Type, value any, path string) error {
-	target := reflect.New(t).Interface()
-	err := recode(value, target)
-	if number, isDecimal := target.(*v1alpha1.Decimal); err == nil && (!isDecimal || decimal.MatchString(string(*number))) {
-		return nil
+	text, isText := value.(string)
+	var err error
+	switch {
+	case t == reflect.TypeFor[v1alpha1.Decimal]() && !decimal.MatchString(text):
+	case t == reflect.TypeFor[resource.Quantity]() && hugeExponent.MatchString(text):
+	default:
+		if err = recode(value, reflect.New(t).Interface()); err == nil {
+			return nil
+		}
 	}
 	quote := fmt.Sprint(value)
-	if text, isText := value.(string); isText {
+	if isText {
 		quote = strconv.Quote(text)
 	}
 	if form, known := forms[t]; known {

@@ -11,6 +11,7 @@ import (
 
 	kubectlyaml "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
+	kjson "sigs.k8s.io/json"
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"catnap.dev/catnap/internal/units"
@@ -55,10 +56,19 @@ func decodeObjects(data []byte) (d decoded, _ error) {
 // decodeStrictly refuses a key that is given twice.
 func decodeStrictly(data []byte) ([]json.RawMessage, error) {
 	d, err := decodeObjects(data)
-	if err == nil && len(d.hidden) > 0 {
+	if err != nil {
+		return nil, err
+	}
+	if len(d.hidden) > 0 {
 		return nil, fmt.Errorf("line %d repeats the key of line %d; keep one", d.hidden[0].by, d.hidden[0].line)
 	}
-	return d.objects, err
+	// What was JSON in the file still has both.
+	for _, object := range d.objects {
+		if repeats, _ := kjson.UnmarshalStrict(object, new(any), kjson.DisallowDuplicateFields); len(repeats) > 0 {
+			return nil, fmt.Errorf("it has the %w; keep one", repeats[0])
+		}
+	}
+	return d.objects, nil
 }
 
 // itemsOf returns a document's objects. In the API's own lists, such as a DeploymentList, only the
@@ -71,10 +81,12 @@ func itemsOf(document json.RawMessage) []json.RawMessage {
 	if json.Unmarshal(document, &list.Items) == nil {
 		return list.Items
 	}
-	if json.Unmarshal(document, &list) != nil || !strings.HasSuffix(list.Kind, "List") {
+	err := json.Unmarshal(document, &list)
+	// An object such as an IPAllowList has no items.
+	kind, isList := strings.CutSuffix(list.Kind, "List")
+	if err != nil || !isList || kind != "" && list.Items == nil {
 		return []json.RawMessage{document}
 	}
-	kind := strings.TrimSuffix(list.Kind, "List")
 	for i, item := range list.Items {
 		var fields map[string]any
 		if kind != "" && json.Unmarshal(item, &fields) == nil && fields != nil && fields["kind"] == nil {

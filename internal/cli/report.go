@@ -137,7 +137,7 @@ func (c *cluster) latestReport(ctx context.Context, name string) (*v1alpha1.Benc
 	}
 	latest := benchmark.Status.LatestReport
 	if latest == "" {
-		return nil, fmt.Errorf("ModelBenchmark %s has no report%s", name, whyNoReport(&benchmark.Status))
+		return nil, fmt.Errorf("ModelBenchmark %s has no report%s", name, report.Printable(whyNoReport(&benchmark.Status)))
 	}
 	r, err := c.report(ctx, latest)
 	if apierrors.IsNotFound(err) {

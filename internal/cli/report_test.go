@@ -30,7 +30,7 @@ func fakeCluster(g Gomega) connector {
 		benchmark("busy", v1alpha1.ModelBenchmarkStatus{Phase: v1alpha1.BenchmarkRunning, Progress: "serving at 4/s: 120 of 200\x1b[2J"}),
 		benchmark("old", v1alpha1.ModelBenchmarkStatus{LatestReport: "old-abc12"}),
 		benchmark("broken", v1alpha1.ModelBenchmarkStatus{Conditions: []metav1.Condition{
-			{Type: v1alpha1.ConditionFailed, Status: metav1.ConditionTrue, Message: "there is no such model"},
+			{Type: v1alpha1.ConditionFailed, Status: metav1.ConditionTrue, Message: "there is no\nsuch model"},
 		}}),
 	).Build()
 	return func() (*cluster, error) { return &cluster{c, "team-a"}, nil }
@@ -68,7 +68,7 @@ func TestReportSaysWhatIsWrong(t *testing.T) {
 		"nightly-other":        `namespace team-a has no BenchmarkReport or ModelBenchmark named "nightly-other"`,
 		"fresh":                "ModelBenchmark fresh has no report yet: the operator has not taken it up",
 		"busy":                 `ModelBenchmark busy has no report yet: it is Running (serving at 4/s: 120 of 200\x1b[2J)`,
-		"broken":               "ModelBenchmark broken has no report, and has failed: there is no such model",
+		"broken":               `ModelBenchmark broken has no report, and has failed: there is no\nsuch model`,
 		"old":                  "the report of ModelBenchmark old, old-abc12, has been deleted",
 		samplePath:             "to read a file, use -f",
 		"-f testdata":          "testdata: is a directory",

@@ -76,6 +76,8 @@ func TestBrokenFilesSayWhy(t *testing.T) {
 		"must be a time such as":                             with("01T12", "01 12"),
 		"line 17 is not UTF-8":                               with("é", "\xe9"),
 		"line 12 repeats the key of line 11":                 with("seed: 7", "seed: 7\n  seed: 8"),
+		`the duplicate field "report.seed"; keep one`:        strings.Replace(asJSON, `"seed":7`, `"seed":7,"seed":8`, 1),
+		`otherGPUMemory is "1e-999", but must be a size`:     with("environment: {", `environment: {otherGPUMemory: "1e-999", `),
 		"report.runs[0].serving[0].failed is missing":        strings.Split(asYAML, "      failed")[0],
 		"report.runs[0].serving[0].ttft.p99 is missing":      with("p99: 298ms", "p99: null"),
 		`duration is "2", but must be a length of time`:      with("2s", `"2"`),
