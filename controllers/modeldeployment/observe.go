@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
@@ -77,7 +76,7 @@ func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeploymen
 	if err := r.Client.List(ctx, &benchmarks, client.InNamespace(model.Namespace), client.MatchingFields{indexByModelInUse: model.Name}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	seen.benchmarked = len(benchmarks.Items) > 0 || isBenchmarksCopy(model)
+	seen.benchmarked = len(benchmarks.Items) > 0 || policy.CopiedBy(model) != ""
 	return seen, r.observeSecrets(ctx, model, seen)
 }
 
@@ -161,9 +160,4 @@ func (r *Reconciler) observeSecrets(ctx context.Context, model *v1alpha1.ModelDe
 		}
 	}
 	return nil
-}
-
-func isBenchmarksCopy(model *v1alpha1.ModelDeployment) bool {
-	owner := metav1.GetControllerOfNoCopy(model)
-	return owner != nil && owner.Kind == "ModelBenchmark"
 }

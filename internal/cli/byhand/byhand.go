@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/policy"
 )
 
 // Move is a sleep or a wake.
@@ -50,8 +50,8 @@ func outcome(state State, format string, args ...any) Outcome {
 // Obstacle says why a model cannot make the move, if it cannot. A request to such a model would
 // be ignored, or take effect long after.
 func (m Move) Obstacle(model *v1alpha1.ModelDeployment, now time.Time) string {
-	if owner := metav1.GetControllerOf(model); owner != nil && owner.Kind == "ModelBenchmark" {
-		return fmt.Sprintf("it is a temporary copy that the benchmark %s sleeps and wakes itself", owner.Name)
+	if benchmark := policy.CopiedBy(model); benchmark != "" {
+		return fmt.Sprintf("it is a temporary copy that the benchmark %s sleeps and wakes itself", benchmark)
 	}
 	if !model.DeletionTimestamp.IsZero() {
 		return "it is being deleted"
