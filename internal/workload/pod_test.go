@@ -68,3 +68,19 @@ func TestGPUs(t *testing.T) {
 		g.Expect(resources.Requests).NotTo(HaveKey(GPUResource), spec)
 	}
 }
+
+func TestTheInstallerAsksForNoMoreThanTheEngine(t *testing.T) {
+	for engine, want := range map[string]string{
+		"{}":                      "{}",
+		"{requests: {cpu: 100m}}": "{requests: {cpu: 100m}}",
+		"{claims: [{name: gpu}]}": "{}",
+		"{limits: {cpu: 0}}":      "{limits: {cpu: '0'}}",
+		"{limits: {cpu: 250m, memory: 1Gi, rdma/ib: 1}}": "{limits: {cpu: 250m, memory: 1Gi}}",
+		"{requests: {cpu: 2}, limits: {cpu: 4}}":         "{requests: {cpu: '2'}, limits: {cpu: '4'}}",
+		"{requests: {cpu: 4}, limits: {cpu: 4}}":         "{requests: {cpu: 3999m}, limits: {cpu: 3999m}}",
+		"{limits: {cpu: 1, memory: 1Gi}}":                "{requests: {cpu: 999m}, limits: {cpu: 999m, memory: 1Gi}}",
+	} {
+		pod := Renderer{}.PodTemplate(model("template: {spec: {containers: [{name: vllm, resources: " + engine + "}]}}")).Spec
+		NewWithT(t).Expect(mustMarshal(pod.InitContainers[0].Resources)).To(MatchYAML(want), engine)
+	}
+}

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,7 +23,7 @@ func (r Renderer) addSupervisor(model *v1alpha1.ModelDeployment, pod *corev1.Pod
 	bin := mount(pod, engine, "catnap-bin", binPath, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	mount(pod, engine, "catnap-run", runPath, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	controlFlags := AddControl(model, pod, engine)
-	pod.InitContainers = append(pod.InitContainers, r.installer(pod, bin))
+	pod.InitContainers = append(pod.InitContainers, r.installer(pod, bin, engine.Resources))
 
 	engine.Env = append(engine.Env,
 		// This also sees a LimitRange's default, and is the node's memory where there is no limit.
@@ -65,9 +66,7 @@ func supervisorFlags(spec *v1alpha1.ModelDeploymentSpec) []string {
 // Literal keeps the kubelet from expanding $(…) in an argument.
 func Literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 
-func (r Renderer) installer(pod *corev1.PodSpec, bin corev1.VolumeMount) corev1.Container {
-	// Equal requests and limits keep a Guaranteed pod so, and satisfy quotas.
-	small := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
+func (r Renderer) installer(pod *corev1.PodSpec, bin corev1.VolumeMount, engine corev1.ResourceRequirements) corev1.Container {
 	security := Restricted()
 	if c := pod.SecurityContext; c != nil && c.RunAsUser != nil && *c.RunAsUser == 0 {
 		security.RunAsUser = new(int64(nobody))
@@ -77,10 +76,31 @@ func (r Renderer) installer(pod *corev1.PodSpec, bin corev1.VolumeMount) corev1.
 		Image:                    r.SupervisorImage,
 		Command:                  []string{"catnap", "install-supervisor", binPath},
 		VolumeMounts:             []corev1.VolumeMount{bin},
-		Resources:                corev1.ResourceRequirements{Requests: small, Limits: small.DeepCopy()},
+		Resources:                installerResources(engine),
 		SecurityContext:          security,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
+}
+
+// installerResources are the engine's CPU and memory. The two never run at once, so the pod
+// reserves nothing more, keeps its QoS class, and passes the LimitRanges and quotas that it would alone.
+func installerResources(engine corev1.ResourceRequirements) corev1.ResourceRequirements {
+	own := corev1.ResourceRequirements{Requests: cpuAndMemory(engine.Requests), Limits: cpuAndMemory(engine.Limits)}
+	limit := own.Limits.Cpu().MilliValue()
+	if request, stated := own.Requests[corev1.ResourceCPU]; limit > 0 && limit%1000 == 0 && (!stated || request.MilliValue() == limit) {
+		// Whole cores may be pinned, and the engine would inherit them however far they are from its GPU.
+		unpinned := corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(limit-1, resource.DecimalSI)}
+		own.Requests, own.Limits = merged(own.Requests, unpinned), merged(own.Limits, unpinned)
+	}
+	return own
+}
+
+func cpuAndMemory(all corev1.ResourceList) corev1.ResourceList {
+	kept := all.DeepCopy()
+	maps.DeleteFunc(kept, func(name corev1.ResourceName, _ resource.Quantity) bool {
+		return name != corev1.ResourceCPU && name != corev1.ResourceMemory
+	})
+	return kept
 }
 
 // Restricted meets the Pod Security Standard of that name.
