@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/controllers/writes"
 	"catnap.dev/catnap/internal/workload"
 )
 
@@ -60,7 +61,7 @@ func (r *Reconciler) applyClaims(ctx context.Context, pool *v1alpha1.GPUPool) er
 	for _, name := range missing {
 		claim := workload.Claim(pool, name)
 		claim.OwnerReferences = owners[name]
-		if err := r.Client.Create(ctx, claim); err != nil && !apierrors.IsAlreadyExists(err) {
+		if err := r.Client.Create(ctx, claim); err != nil && !apierrors.IsAlreadyExists(err) && !writes.IsNamespaceEnding(err) {
 			errs = append(errs, fmt.Errorf("the ResourceClaim %q was refused: %w", name, err))
 		}
 	}

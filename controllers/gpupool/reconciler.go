@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/controllers/trigger"
+	"catnap.dev/catnap/controllers/writes"
 	"catnap.dev/catnap/internal/arbiter"
 	"catnap.dev/catnap/internal/metrics"
 	"catnap.dev/catnap/internal/status"
@@ -75,7 +75,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{RequeueAfter: lookInterval}, nil
 	}
 	seen.LacksDRA = pool.Spec.Claims != nil && !hasDRA
-	if apierrors.IsForbidden(claimsErr) || apierrors.IsInvalid(claimsErr) {
+	if writes.IsRefusal(claimsErr) {
 		seen.Refusal = claimsErr.Error()
 	}
 	if err := errors.Join(claimsErr, r.publish(ctx, pool, seen)); err != nil || !seen.LacksDRA {

@@ -141,7 +141,7 @@ func (r *Reconciler) showProgress(ctx context.Context, benchmark *v1alpha1.Model
 		return ctrl.Result{RequeueAfter: wait}, nil
 	}
 	if err := r.writeStatus(ctx, benchmark, next, memory); err != nil {
-		return ctrl.Result{}, err
+		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	if step.Begin {
 		memory.lastContact = time.Now()
@@ -152,7 +152,7 @@ func (r *Reconciler) showProgress(ctx context.Context, benchmark *v1alpha1.Model
 
 func (r *Reconciler) conclude(ctx context.Context, benchmark *v1alpha1.ModelBenchmark, memory *memory) error {
 	if err := r.writeStatus(ctx, benchmark, lifecycle.Final(benchmark, memory.report), memory); err != nil {
-		return err
+		return client.IgnoreNotFound(err)
 	}
 	for _, c := range benchmark.Status.Conditions {
 		switch {

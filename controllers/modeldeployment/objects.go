@@ -76,7 +76,7 @@ func write[T any, P writes.Object[T]](ctx context.Context, c client.Client, mode
 		}
 		err = c.Update(ctx, live)
 	}
-	if writes.IsRefusal(err) {
+	if writes.IsRefusal(err) && !writes.IsNamespaceEnding(err) {
 		return false, refusedError{fmt.Errorf("%s was refused: %w", what, err)}
 	}
 	return err == nil, err

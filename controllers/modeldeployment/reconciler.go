@@ -19,6 +19,7 @@ import (
 	"catnap.dev/catnap/controllers/gateways"
 	"catnap.dev/catnap/controllers/gpupool"
 	"catnap.dev/catnap/controllers/trigger"
+	"catnap.dev/catnap/controllers/writes"
 	"catnap.dev/catnap/internal/metrics"
 	"catnap.dev/catnap/internal/policy"
 	"catnap.dev/catnap/internal/secrets"
@@ -138,7 +139,7 @@ func result(err error, waits ...time.Duration) (ctrl.Result, error) {
 	if apierrors.IsConflict(err) {
 		return ctrl.Result{RequeueAfter: cacheLag}, nil
 	}
-	if err != nil {
+	if err != nil && !writes.IsNamespaceEnding(err) {
 		return ctrl.Result{}, err
 	}
 	var soonest time.Duration
