@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
@@ -26,6 +27,7 @@ type observation struct {
 	apiKey      *apikey.Digest
 	memory      *memory
 	benchmarked bool
+	hasService  bool
 	// superseded have a successor of the other kind.
 	superseded []*workload.Replica
 }
@@ -72,6 +74,11 @@ func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeploymen
 	} else if err != nil {
 		return nil, err
 	}
+	var service corev1.Service
+	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: model.Namespace, Name: workload.BaseName(model)}, &service, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	seen.hasService = metav1.IsControlledBy(&service, model)
 	var benchmarks v1alpha1.ModelBenchmarkList
 	if err := r.Client.List(ctx, &benchmarks, client.InNamespace(model.Namespace), client.MatchingFields{indexByModelInUse: model.Name}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err

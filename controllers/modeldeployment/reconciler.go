@@ -100,12 +100,14 @@ func (r *Reconciler) situation(model *v1alpha1.ModelDeployment, seen *observatio
 		}
 		return ""
 	}
+	// A model that lacks its Service or its port is stalled, so the gateways would refuse the request that should bring it back.
+	couldReturn := seen.hasService && !seen.GatewayFull
 	return policy.Model{
 		Spec:              &model.Spec,
 		Replicas:          seen.Replicas(),
 		WakeFailures:      history.WakeFailures,
 		HeldAtGateways:    r.Gateways.Held(client.ObjectKeyFromObject(model)),
-		GatewaysReachable: r.Gateways.Reachable(),
+		GatewaysReachable: r.Gateways.Reachable() && couldReturn,
 		SleepRequest:      pending(v1alpha1.AnnotationSleepRequest, history.LastHandledSleepRequest),
 		WakeRequest:       pending(v1alpha1.AnnotationWakeRequest, history.LastHandledWakeRequest),
 		Benchmarked:       seen.benchmarked,

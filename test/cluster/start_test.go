@@ -89,15 +89,16 @@ var _ = Describe("Starting", func() {
 		Entry("with no node that fits", "template: {spec: {nodeSelector: {zone: nowhere}}}", v1alpha1.ConditionReconciling, "Unschedulable"),
 	)
 
-	It("takes over no Service of someone else's, and heals when that goes", func() {
+	It("takes over no Service of someone else's, keeps its pod meanwhile, and heals when that goes", func() {
 		theirs := &corev1.Service{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "m"},
 			Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}},
 		}
 		Expect(kube.Create(ctx, theirs)).To(Succeed())
-		m := draft("m", "").apply()
-		Eventually(m.status).Should(warnOf(v1alpha1.ConditionStalled, `Service "m" exists and is not this model's`))
+		m := draft("m", "sleep: {after: 1s, scaleToZeroAfter: 2s}").apply()
+		Eventually(m.status).Should(SatisfyAll(inPhase(v1alpha1.PhaseSleeping), warnOf(v1alpha1.ConditionStalled, `Service "m" exists and is not this model's`)))
+		Consistently(m.pods).Should(HaveLen(1), "no request could bring it back from zero")
 		Expect(kube.Delete(ctx, theirs, client.Preconditions{ResourceVersion: &theirs.ResourceVersion})).To(Succeed())
-		m.ready()
+		Eventually(m.ready().status).Should(inPhase(v1alpha1.PhaseScaledToZero))
 	})
 })
