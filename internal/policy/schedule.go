@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 	_ "time/tzdata" // The image has no zone files.
 
@@ -60,6 +61,10 @@ func parseSchedule(schedule v1alpha1.Schedule) (starts, error) {
 	zone, err := time.LoadLocation(schedule.TimeZone)
 	if err != nil {
 		return starts{}, err
+	}
+	// The library reads a leading TZ=, and panics on some.
+	if strings.Contains(schedule.Cron, "=") {
+		return starts{}, errors.New("a time zone goes in timeZone")
 	}
 	parsed, err := cronParser.Parse(schedule.Cron)
 	if err != nil {

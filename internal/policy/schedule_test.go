@@ -113,3 +113,19 @@ func TestSchedulesAgreeWithAWallClock(t *testing.T) {
 		}
 	}
 }
+
+func FuzzSchedule(f *testing.F) {
+	zones := []string{"UTC", "Europe/Paris", "Australia/Lord_Howe", "America/Santiago", "Africa/Casablanca", "Pacific/Apia"}
+	for i, cron := range []string{"0 8 * * 1-5", "30 2 * * *", "*/15 * * * *", "0 0 29 2 *", "0 0 30 2 *", "0 0 1 , *", "TZ=UTC"} {
+		f.Add(cron, uint8(i), uint32(noon.Unix()))
+	}
+	f.Fuzz(func(t *testing.T, cron string, zone uint8, seconds uint32) {
+		g, now := NewWithT(t), time.Unix(int64(seconds), 0)
+		schedules := []v1alpha1.Schedule{window(cron, zones[int(zone)%len(zones)], time.Second, 1)}
+		if _, change := ScheduledAwake(schedules, now); CheckSchedules(schedules, now) == nil {
+			g.Expect(change).To(BeNumerically(">", 0), "a schedule that is not named as ignored comes round")
+		} else {
+			g.Expect(change).To(BeNumerically("<=", time.Second), "at most a window that is open has yet to close")
+		}
+	})
+}
