@@ -49,6 +49,7 @@ type front struct {
 func startFront(t *testing.T, limits Limits, serve func(*Exchange)) *front {
 	door := NewDoor(limits)
 	server := httptest.NewUnstartedServer(nil)
+	server.Listener = FairListener{server.Listener}
 	server.Config = limits.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == vllm.PathMetrics {
 			serve(door.Begin(w, r, vllm.Route{Path: r.URL.Path}))

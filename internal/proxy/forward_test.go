@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"golang.org/x/sys/unix"
 
 	"catnap.dev/catnap/internal/apikey"
 	pt "catnap.dev/catnap/internal/proxy/proxytest"
@@ -27,6 +29,27 @@ func TestARequestThatWasReadIsNeverSentAgain(t *testing.T) {
 	p.next(t).hangUp()
 	g.Expect(pt.Await(t, answer)).To(pt.BeRefused(http.StatusBadGateway, "connection_lost", "the engine"))
 	g.Expect(p.dialled.Load()).To(BeEquivalentTo(1))
+}
+
+func TestARequestToAServerThatHasVanishedEnds(t *testing.T) {
+	g := pt.Parallel(t)
+	p := startPeer(t)
+	p.upstream.silenceTimeout = time.Second
+	f := startFront(t, patientLimits(), forwardTo(p.upstream))
+	answer := pt.Start(t.Context(), f.url, plainBody)
+	first := p.next(t).say(okAnswer)
+	g.Expect(pt.Await(t, answer)).To(pt.BeServed("ok"))
+	g.Eventually(p.pooled).Should(Equal(1))
+
+	// From here on the server's end of the connection drops every packet.
+	socket, err := first.conn.(*net.TCPConn).SyscallConn()
+	g.Expect(err).NotTo(HaveOccurred())
+	dropAll := &unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
+	g.Expect(socket.Control(func(fd uintptr) {
+		g.Expect(unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, dropAll)).To(Succeed())
+	})).To(Succeed())
+
+	g.Expect(pt.Post(t.Context(), f.url, plainBody)).To(pt.BeRefused(http.StatusBadGateway, "connection_lost", "timed out"))
 }
 
 func TestAConnectionThatTheServerClosedIsNotUsed(t *testing.T) {

@@ -1,0 +1,11 @@
+//go:build !linux
+
+package proxy
+
+import (
+	"syscall"
+	"time"
+)
+
+// Gateways run on Linux alone. This lets the same program be built elsewhere, for its other commands.
+func limitSilence(syscall.RawConn, time.Duration) {}
