@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"catnap.dev/catnap/internal/control"
@@ -20,6 +21,9 @@ type share struct {
 	publish func()
 	// changed tells the life cycle of a command.
 	changed control.Signal
+	// shown is the state after the last update. Reports do not take mu, which is held during calls
+	// to NVML: if one hangs, a held request must still be told what it waited for.
+	shown atomic.Pointer[shownShare]
 
 	mu           sync.Mutex
 	footprint    footprint
@@ -30,9 +34,15 @@ type share struct {
 	verdict      control.Verdict
 }
 
+type shownShare struct {
+	control.Share
+	waitingSince time.Time
+}
+
 func newShare(nvml *gpu.NVML, utilization float64, publish func()) *share {
 	s := &share{nvml: nvml, publish: publish, changed: control.NewSignal(), footprint: footprint{utilization: utilization}}
 	s.read()
+	s.show()
 	return s
 }
 
@@ -40,14 +50,22 @@ func (s *share) report() *control.Share {
 	if s == nil {
 		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	report := &control.Share{GPUs: slices.Clone(s.footprint.gpus), ReadAt: s.readAt, Eviction: s.eviction, Verdict: s.verdict}
-	if s.turn != nil {
-		report.Turn = new(*s.turn)
-		report.Turn.WaitedFor = time.Since(s.waitingSince)
+	shown := s.shown.Load()
+	report := shown.Share
+	report.GPUs = slices.Clone(report.GPUs)
+	if report.Turn != nil {
+		report.Turn = new(*report.Turn)
+		report.Turn.WaitedFor = time.Since(shown.waitingSince)
 	}
-	return report
+	return &report
+}
+
+func (s *share) show() {
+	shown := control.Share{GPUs: s.footprint.gpus, ReadAt: s.readAt, Eviction: s.eviction, Verdict: s.verdict}
+	if s.turn != nil {
+		shown.Turn = new(*s.turn)
+	}
+	s.shown.Store(&shownShare{shown, s.waitingSince})
 }
 
 // update makes a change, and reports it if the function says that there was one.
@@ -58,6 +76,7 @@ func (s *share) update(change func() bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changed := change()
+	s.show()
 	if changed {
 		s.publish()
 	}
@@ -91,11 +110,12 @@ func (s *share) withdraw() {
 }
 
 func (s *share) grant(id string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.isAsking(id) {
-		s.turn.Granted = true
-	}
+	s.update(func() bool {
+		if s.isAsking(id) {
+			s.turn.Granted = true
+		}
+		return false
+	})
 }
 
 // dismiss starts a wait afresh, and reports whether there was one.

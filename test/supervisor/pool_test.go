@@ -1,7 +1,11 @@
 package supervisor_test
 
 import (
+	"os"
+	"path/filepath"
+	"syscall"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -90,4 +94,23 @@ func TestMemberStopsWithoutItsTurnWhenNoOperatorAnswers(t *testing.T) {
 	p.link.Close()
 	p.Eventually(p.exited).Should(BeClosed())
 	p.Expect(p.events(engine.KindExit)).To(HaveLen(1))
+}
+
+func TestMemberWhoseDriverHangsStillEndsItsHeldRequests(t *testing.T) {
+	p, device := launchMember(t)
+	p.settings.HoldTimeout = 10 * time.Millisecond
+	p.sendSettings()
+	p.awaitAsk(control.MoveStart)
+
+	// The simulated driver reads this file in each call. A pipe opens for writing once a call waits on it.
+	faults := filepath.Join(device.Dir, device.UUID, "faults")
+	p.Expect(syscall.Mkfifo(faults, 0o600)).To(Succeed())
+	var silent *os.File
+	p.Eventually(func() (err error) {
+		silent, err = os.OpenFile(faults, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+		return err
+	}).Should(Succeed())
+	defer silent.Close()
+
+	p.Eventually(p.stream(t.Context())).Should(Receive(HaveField("Code", "wake_timeout")))
 }
