@@ -96,6 +96,9 @@ func (r *rig) checkBenchmarks() {
 
 // checkLeftovers ends the round: to show its goroutines, a program must quit.
 func (r *rig) checkLeftovers() {
+	if len(r.leftObjects()) == 0 || len(r.leftProcesses()) == 0 {
+		r.t.Error("The search for leftovers misses even the objects or the processes of living models")
+	}
 	r.checkGoroutines(r.pods(namespace, labels.Set{v1alpha1.LabelRole: v1alpha1.RoleModel}), v1alpha1.EngineContainer)
 	for _, kind := range []client.Object{&v1alpha1.ModelBenchmark{}, &v1alpha1.ModelDeployment{}, &v1alpha1.GPUPool{}} {
 		r.call("delete everything", func(ctx context.Context) error { return r.kube.DeleteAllOf(ctx, kind, client.InNamespace(namespace)) })
@@ -157,18 +160,21 @@ func (r *rig) leftProcesses() (breaches []check.Breach) {
 
 func (r *rig) checkGoroutines(pods []*corev1.Pod, container string) {
 	const heading = "SIGQUIT: quit"
+	sawOwn := false
 	for _, pod := range pods {
 		process := r.container(pod.Namespace, pod.Name, container)
+		// A model may be scaling to zero.
 		if process == nil || pod.DeletionTimestamp != nil || process.Signal(syscall.SIGQUIT) != nil {
-			continue // A model that scales to zero has just done so.
+			continue
 		}
 		<-process.Done()
 		log, err := r.cluster.PodLog(pod.Namespace, pod.Name, container)
 		r.must(err)
 		_, dump, _ := strings.Cut(log, heading)
-		if len(check.Goroutines(dump)) == 0 && container != operator {
-			r.t.Errorf("Pod %s showed no goroutine of Catnap's", pod.Name)
-		}
+		sawOwn = sawOwn || len(check.Goroutines(dump)) > 0
 		r.report(check.LeftGoroutines(pod.Name, dump))
+	}
+	if !sawOwn {
+		r.t.Errorf("No %s container showed a goroutine of Catnap's, so none was checked", container)
 	}
 }

@@ -36,7 +36,8 @@ func TestABrokenSupervisorIsCaught(t *testing.T) {
 			return len(events) > 0
 		})
 	}
-	r.inflict(plan.Fault{Kind: plan.KillEngine, Model: m.Name, Aim: plan.AtTraffic}, m)
+	// With this Pick the stream is held at its second token, until well after the blow.
+	r.inflict(plan.Fault{Kind: plan.KillEngine, Model: m.Name, Aim: plan.AtTraffic, Pick: 1998}, m)
 
 	r.edit(m.Name, `{"sleep":{"after":"1s"}}`)
 	awaitEngine(engine.KindSleepEnd)

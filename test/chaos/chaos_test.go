@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"flag"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -36,7 +37,7 @@ func TestRound(t *testing.T) {
 	r := newRig(t, plan.Cast, localcluster.Options{})
 	r.save("plan.json", planned)
 	r.play(planned)
-
+	r.repeatMisses(planned)
 	r.comeToRest()
 	verdict := r.judge()
 	summarize(t, verdict, len(planned.Faults))
@@ -80,6 +81,18 @@ func (r *rig) play(planned plan.Plan) {
 	lanes.Wait()
 	r.callers.Wait()
 	r.t.Logf("The last fault was over after %s", time.Since(began).Round(time.Second))
+}
+
+// repeatMisses strikes again at each aim that no fault has hit, as happens on a busy machine.
+func (r *rig) repeatMisses(planned plan.Plan) {
+	landed := r.judge().Landed
+	for _, fault := range slices.Repeat(planned.Faults, 2) {
+		if landed[fault.Aim] == 0 && !r.isStuck() {
+			r.t.Logf("No fault has landed in the middle of a %s, so %s comes again", fault.Aim, fault.Kind)
+			r.inflict(fault, r.cast[slices.IndexFunc(r.cast, func(m plan.Model) bool { return m.Name == fault.Model })])
+			landed = r.judge().Landed
+		}
+	}
 }
 
 func (r *rig) judge() check.Verdict {

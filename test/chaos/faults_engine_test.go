@@ -118,22 +118,21 @@ func (b *blow) misbehave(e *run) {
 	}
 }
 
-// spoilRestart kills an engine, and has the next one fail or hang while it loads.
+// spoilRestart kills an engine, and has the next one fail or hang while it loads. One that fails is
+// held at its exit until the fault is off, since after three in a row callers are rightly refused.
 func (b *blow) spoilRestart(e *run, turnOn func(func(*engine.Behaviour))) {
 	b.Struck = time.Now()
+	point, startError := engine.PointStart, ""
+	if b.Kind == plan.StartError {
+		point, startError = engine.PointExit, "RuntimeError: a simulated fault"
+	}
 	turnOn(func(fault *engine.Behaviour) {
-		if b.Kind == plan.StartError {
-			fault.StartError = "RuntimeError: a simulated fault"
-		} else {
-			fault.HoldAt = append(fault.HoldAt, engine.PointStart)
-		}
+		fault.HoldAt, fault.StartError = append(fault.HoldAt, point), startError
 	})
 	b.killEngine(e, false)
 	within(noticeLimit, func() bool {
 		return len(b.engines.where(b.Model, func(next *run) bool {
-			return next.Events[0].Time.After(b.Struck) && slices.ContainsFunc(next.Events, func(event engine.Event) bool {
-				return event.Kind == engine.KindExit || event.Point == engine.PointStart
-			})
+			return next.Events[0].Time.After(b.Struck) && slices.ContainsFunc(next.Events, func(event engine.Event) bool { return event.Point == point })
 		})) > 0
 	})
 	time.Sleep(b.For)

@@ -91,13 +91,15 @@ created by catnap.dev/catnap/controllers/gpupool.(*Referee).dial in goroutine 5
 	catnap.dev/catnap/controllers/gpupool/roster.go:1 +0x1
 
 `
-		kept    = "goroutine 3 [IO wait]:\ncatnap.dev/catnap/internal/proxy.fairConn.Read({0x1}, {0x2})\n\tlistener.go:1 +0x1\n\n"
+		reading = "goroutine 3 [IO wait]:\ncatnap.dev/catnap/internal/proxy.fairConn.Read({0x1}, {0x2})\n\tlistener.go:1 +0x1\n"
+		kept    = reading + "created by net/http.(*Server).Serve in goroutine 5\n\n"
+		socket  = reading + "created by github.com/coder/websocket.(*Conn).CloseRead in goroutine 5\n\n"
 		foreign = "goroutine 2 [idle]:\nruntime.gopark(0x0?)\n\truntime/proc.go:1 +0x1\n\n"
 	)
 	g := NewWithT(t)
 	g.Expect(Goroutines(link + link + started + foreign)).To(Equal(map[string]int{"control.(*Link).run": 2, "gpupool.(*Referee).dial": 1}))
 	g.Expect(LeftGoroutines("pod", link+link+started+foreign+foreign+kept+kept)).To(BeEmpty())
-	for _, dump := range []string{link + link + link, request, started + started} {
+	for _, dump := range []string{link + link + link, request, started + started, socket + socket} {
 		g.Expect(rules(LeftGoroutines("pod", dump))).To(HaveExactElements(LeftOver), dump)
 	}
 }

@@ -18,9 +18,8 @@ var wrapper = regexp.MustCompile(`^created by |\.gowrap\d|\.resetIfCut\.`)
 func Goroutines(dump string) map[string]int {
 	counts := map[string]int{}
 	for stack := range strings.SplitSeq(dump, "\n\n") {
-		// A kept connection between two requests is net/http's, although it reads through Catnap's wrapper.
-		frames := slices.DeleteFunc(ownFrame.FindAllStringSubmatch(stack, -1), func(frame []string) bool { return strings.Contains(frame[1], "fairConn") })
-		if !strings.HasPrefix(stack, "goroutine ") || len(frames) == 0 {
+		frames := ownFrame.FindAllStringSubmatch(stack, -1)
+		if !strings.HasPrefix(stack, "goroutine ") || len(frames) == 0 || awaitsCaller(stack, frames) {
 			continue
 		}
 		for len(frames) > 1 && wrapper.MatchString(frames[len(frames)-1][0]) {
@@ -29,6 +28,12 @@ func Goroutines(dump string) map[string]int {
 		counts[strings.ReplaceAll(frames[len(frames)-1][1], "[...]", "")]++
 	}
 	return counts
+}
+
+// awaitsCaller finds net/http's own reads, as between two requests, which pass through Catnap's listener.
+func awaitsCaller(stack string, frames [][]string) bool {
+	return strings.Contains(stack, "\ncreated by net/http.") &&
+		!slices.ContainsFunc(frames, func(frame []string) bool { return !strings.Contains(frame[1], "fairConn") })
 }
 
 // atRest is how many goroutines a function may have in a program with nothing to do. For any other it is one.

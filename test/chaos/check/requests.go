@@ -86,7 +86,9 @@ func excuse(request Request, own *Engine, death Death) Outcome {
 	if death.Engine != 0 {
 		outcome = EngineKilled
 	}
-	lost := request.Code == "connection_lost" || request.Message == ""
+	toldLost := request.Code == "connection_lost"
+	// An answer that has begun, and is no stream, can only be broken off.
+	lost := toldLost || request.Message == ""
 	switch {
 	case !death.overlaps(request.Span):
 	case death.Model == "":
@@ -94,8 +96,9 @@ func excuse(request Request, own *Engine, death Death) Outcome {
 			return GatewayKilled
 		}
 	case own == nil:
-		// No log says which of a model's pods held a request that no engine saw.
-		if death.Model == request.Model && lost {
+		// No log says which of a model's pods held a request that no engine saw. An engine's death
+		// must spare the held ones, and so excuses only one that the supervisor had sent on.
+		if death.Model == request.Model && toldLost && (death.Engine == 0 || strings.Contains(request.Message, "to the engine")) {
 			return outcome
 		}
 	case death.Pod != own.Pod:

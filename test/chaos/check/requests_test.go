@@ -21,6 +21,10 @@ func TestRequests(t *testing.T) {
 	refused := func(code string) Request {
 		return Request{Request: whole.Request, Gateway: whole.Gateway, Span: whole.Span, Status: 503, Code: code, Message: "why"}
 	}
+	lostTo := func(peer string) Request {
+		return with(refused("connection_lost"), func(r *Request) { r.Message = "The connection to " + peer + " broke" })
+	}
+	hungUpOn := Request{Request: whole.Request, Gateway: whole.Gateway, Span: whole.Span, Broken: "EOF"}
 	outwaited := with(refused("wake_timeout"), func(r *Request) { r.To = r.From.Add(plan.HoldLimit) })
 
 	gateway := Death{Pod: "gateway-0", Span: span(19, 21)}
@@ -65,11 +69,14 @@ func TestRequests(t *testing.T) {
 		"the one before its engine's died": {request: lost, death: Death{Model: "own", Pod: "own-0", Span: span(10, 11)}, rule: Unexcused},
 		"a supervisor died holding it":     {request: refused("connection_lost"), held: true, death: supervisor, outcome: SupervisorKilled},
 		"another model's died":             {request: refused("connection_lost"), held: true, death: Death{Model: "a", Pod: "a-0", Span: supervisor.Span}, rule: Unexcused},
+		"its gateway did not say so":       {request: hungUpOn, held: true, death: supervisor, rule: Unexcused},
 		"it was refused during a death":    {request: refused("model_failed"), held: true, death: supervisor, rule: Unexcused},
 
-		"its engine died":              {request: lost, death: itsEngine, outcome: EngineKilled},
-		"its engine's core died":       {request: refused("500"), death: itsEngine, outcome: EngineKilled},
-		"another engine of a pod died": {request: lost, death: Death{Model: "own", Pod: "own-0", Engine: 8, Span: itsEngine.Span}, rule: Unexcused},
+		"its engine died":                  {request: lost, death: itsEngine, outcome: EngineKilled},
+		"its engine's core died":           {request: refused("500"), death: itsEngine, outcome: EngineKilled},
+		"an engine died reading it":        {request: lostTo("the engine"), held: true, death: itsEngine, outcome: EngineKilled},
+		"an engine died while it was held": {request: lostTo("the model's pod"), held: true, death: itsEngine, rule: Unexcused},
+		"another engine of a pod died":     {request: lost, death: Death{Model: "own", Pod: "own-0", Engine: 8, Span: itsEngine.Span}, rule: Unexcused},
 	} {
 		t.Run(name, func(t *testing.T) {
 			record := Record{Cast: cast, Requests: []Request{tt.request}, Faults: []Fault{{Deaths: []Death{tt.death}}}}
