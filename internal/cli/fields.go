@@ -17,11 +17,7 @@ import (
 
 const maxQuoteBytes = 60
 
-var (
-	decimal = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
-	// hugeExponent would keep the parser of sizes at work for minutes.
-	hugeExponent = regexp.MustCompile(`[eE][+-]?[0-9]{3}`)
-)
+var decimal = regexp.MustCompile(`^-?[0-9]+(\.[0-9]+)?$`)
 
 // checkFields does for a file what the API server does for an object. Decoding alone would read a
 // missing figure as 0, and would not say which time or size is malformed.
@@ -74,18 +70,14 @@ var forms = map[reflect.Type]string{
 }
 
 func checkValue(t reflect.Type, value any, path string) error {
-	text, isText := value.(string)
-	var err error
-	switch {
-	case t == reflect.TypeFor[v1alpha1.Decimal]() && !decimal.MatchString(text):
-	case t == reflect.TypeFor[resource.Quantity]() && hugeExponent.MatchString(text):
-	default:
-		if err = recode(value, reflect.New(t).Interface()); err == nil {
-			return nil
-		}
+	target := reflect.New(t).Interface()
+	encoded, _ := json.Marshal(value) // It was JSON before.
+	err := json.Unmarshal(units.DefuseNumbers(encoded), target)
+	if number, isDecimal := target.(*v1alpha1.Decimal); err == nil && (!isDecimal || decimal.MatchString(string(*number))) {
+		return nil
 	}
 	quote := fmt.Sprint(value)
-	if isText {
+	if text, isText := value.(string); isText {
 		quote = strconv.Quote(text)
 	}
 	if form, known := forms[t]; known {

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"encoding/json"
 	"os"
 	"strings"
 
@@ -22,6 +23,17 @@ func documents(g Gomega, manifests string) (all []Document) {
 		}
 	}
 	return all
+}
+
+// withText puts text into the input as JSON, where YAML would refuse or change much of it.
+func withText(g Gomega, manifests string, text any) []Document {
+	encoded, err := json.Marshal(text)
+	g.Expect(err).NotTo(HaveOccurred())
+	input := documents(g, manifests)
+	for i := range input {
+		input[i].JSON = []byte(strings.Replace(string(input[i].JSON), `"TEXT"`, string(encoded), 1))
+	}
+	return input
 }
 
 func fixture(g Gomega, name string) string {

@@ -80,12 +80,8 @@ func FuzzScript(f *testing.F) {
 		f.Add(script)
 	}
 	f.Fuzz(func(t *testing.T, script string) {
-		encoded, err := json.Marshal(script)
 		g := NewWithT(t)
-		g.Expect(err).NotTo(HaveOccurred())
-		input := documents(g, scripted("SCRIPT"))
-		input[0].JSON = []byte(strings.Replace(string(input[0].JSON), `"SCRIPT"`, string(encoded), 1))
-		result, err := Convert(input, "")
+		result, err := Convert(withText(g, scripted("TEXT"), script), "")
 		if err != nil {
 			return
 		}

@@ -160,6 +160,8 @@ func TestAPatchIsReadAsTheAPIReadsASpec(t *testing.T) {
 		`{"GPUs": 2}`:                       `unknown field "GPUs"`,
 		`{"sleep": {"Level": 1}}`:           `unknown field "sleep.Level"`,
 		`{"args": ["--revision", 2025.10]}`: "args of type string",
+
+		`{"template": {"spec": {"overhead": {"memory": "1e-999"}}}}`: "quantities must match",
 	} {
 		o := running()
 		o.Model.Spec.GPUs = new(int32(1))

@@ -71,7 +71,7 @@ func Copy(benchmark *v1alpha1.ModelBenchmark, variant int, model *v1alpha1.Model
 	if err == nil {
 		// As in the API, case counts. Otherwise a patch of GPUs would lose to the model's gpus, unseen.
 		var unknown []error
-		if unknown, err = kjson.UnmarshalStrict(text, &patched.Spec); len(unknown) > 0 {
+		if unknown, err = kjson.UnmarshalStrict(units.DefuseNumbers(text), &patched.Spec); len(unknown) > 0 {
 			err = unknown[0]
 		}
 	}
