@@ -121,7 +121,10 @@ func (r reading) describeChange(source control.Source, before, after usage) (con
 
 // describe gives the figures that do not depend on a source, for the GPUs in gpus, or else all.
 func (r reading) describe(gpus usage) control.Memory {
-	memory := control.Memory{MeasuredAt: r.at, Weights: ifKnown(r.log.WeightBytes), HostRAM: ifKnown(r.tree.ResidentBytes)}
+	memory := control.Memory{MeasuredAt: r.at, HostRAM: ifKnown(r.tree.ResidentBytes)}
+	if r.log.SilentWorkers == 0 {
+		memory.Weights = ifKnown(r.log.WeightBytes)
+	}
 	var total int64
 	for _, device := range r.devices {
 		if _, listed := gpus[device.UUID]; listed || gpus == nil {

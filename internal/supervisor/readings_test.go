@@ -43,3 +43,11 @@ func TestAFollowersMemoryLimitRulesOutLevel1(t *testing.T) {
 	g.Expect(new(cycle).hostRAMShortfall(readings{roomy, roomy})).To(BeNil())
 	g.Expect(new(cycle).hostRAMShortfall(readings{roomy, tight})).To(HaveField("Available", tight.memoryLimit))
 }
+
+func TestEstimatedWeightsGuardHostRAMAndAreNotReported(t *testing.T) {
+	g, pod := NewWithT(t), reading{log: vllm.Log{WeightBytes: 1 << 30, Workers: 2}, memoryLimit: 1 << 30}
+	g.Expect(awakeMemory(pod).Weights).To(Equal(ifKnown(1 << 30)))
+	pod.log.SilentWorkers = 1
+	g.Expect(awakeMemory(pod).Weights).To(BeNil())
+	g.Expect(new(cycle).hostRAMShortfall(readings{pod})).NotTo(BeNil())
+}

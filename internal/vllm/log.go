@@ -23,9 +23,9 @@ var (
 // Log gathers what one run of an engine says only in its log.
 type Log struct {
 	// WeightBytes is summed over the Workers. In many releases only a node's first worker tells
-	// of its weights, so each silent one is taken to hold as much.
-	WeightBytes int64
-	Workers     int
+	// of its weights. Each of the SilentWorkers is taken to hold as much, which makes it an estimate.
+	WeightBytes            int64
+	Workers, SilentWorkers int
 	// LoadTook is the slowest worker's time for that.
 	LoadTook time.Duration
 	// HasExtension means that the engine has loaded Catnap's worker extension.
@@ -69,8 +69,9 @@ func (l *Log) ReadStartupLine(line string) {
 }
 
 func (l *Log) sumWeights() {
-	if l.Workers = max(l.joined, l.weighed); l.weighed > 0 {
-		l.WeightBytes = l.weighedBytes + l.weighedBytes/int64(l.weighed)*int64(l.Workers-l.weighed)
+	l.Workers = max(l.joined, l.weighed)
+	if l.SilentWorkers = l.Workers - l.weighed; l.weighed > 0 {
+		l.WeightBytes = l.weighedBytes + l.weighedBytes/int64(l.weighed)*int64(l.SilentWorkers)
 	}
 }
 

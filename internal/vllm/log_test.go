@@ -45,7 +45,7 @@ func TestLogCountsWorkersThatDoNotTellOfTheirWeights(t *testing.T) {
 	for _, telling := range []int{1, 8} {
 		for _, atDebugLevel := range []string{"", "DEBUG 12-25 09:48:01 [parallel_state.py:1] " + joined} {
 			log := readLog((*Log).ReadStartupLine, strings.Repeat(atDebugLevel+infoLine+joined, 8)+strings.Repeat(weighed, telling))
-			NewWithT(t).Expect(log).To(SatisfyAll(HaveField("Workers", 8), HaveField("WeightBytes", int64(220*gib))), "%d tell", telling)
+			NewWithT(t).Expect(log).To(SatisfyAll(HaveField("Workers", 8), HaveField("SilentWorkers", 8-telling), HaveField("WeightBytes", int64(220*gib))), "%d tell", telling)
 		}
 	}
 }
