@@ -25,18 +25,12 @@ var extensionFlag = regexp.MustCompile(`worker[-_]extension[-_]cls`)
 // WithExtension writes Catnap's worker extension beside the socket, and returns a launch that
 // loads it. vLLM takes only one, so a user's own has the place, be it named in a config file.
 func (l Launch) WithExtension() (Launch, error) {
-	for i, arg := range l.Command {
-		path, isConfig := strings.CutPrefix(arg, "--config=")
-		if i > 0 && l.Command[i-1] == "--config" {
-			path, isConfig = arg, true
-		}
-		if isConfig {
-			text, _ := os.ReadFile(path) // vLLM will say what is wrong with it.
-			arg = string(text)
-		}
-		if extensionFlag.MatchString(arg) {
-			return l, nil
-		}
+	var config []byte
+	if path, found := l.configPath(os.Getenv); found {
+		config, _ = os.ReadFile(path) // vLLM will say what is wrong with it.
+	}
+	if extensionFlag.Match(config) || slices.ContainsFunc(l.Command, extensionFlag.MatchString) {
+		return l, nil
 	}
 	l.extensionDir = filepath.Join(filepath.Dir(l.Socket), "python")
 	if err := os.MkdirAll(l.extensionDir, 0o755); err != nil {

@@ -24,7 +24,10 @@ func TestTheExtensionGivesWayToTheUsersOwn(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		return l
 	}
-	for _, args := range [][]string{{"--worker-extension-cls", "a.B"}, {"--worker_extension_cls=a.B"}, {"--config", theirs}, {"--config=" + theirs}} {
+	for _, args := range [][]string{
+		{"--worker-extension-cls", "a.B"}, {"--worker_extension_cls=a.B"}, {"--config", theirs}, {"--config=" + theirs},
+		{`exec vllm serve --config '` + theirs + `' "$@"`},
+	} {
 		g.Expect(launch(args...).Argv()).NotTo(ContainElement(extensionClass), "%v", args)
 	}
 

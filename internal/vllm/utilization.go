@@ -20,8 +20,8 @@ const (
 func (l Launch) Bounded(getenv func(string) string, readFile func(string) ([]byte, error)) (Launch, float64, error) {
 	// vLLM takes any abbreviation that is not ambiguous.
 	text, found := lastValue(l.Command, func(flag string) bool { return len(flag) >= len("--gpu-m") && strings.HasPrefix(utilizationFlag, flag) })
-	if path, hasConfig := lastValue(l.Command, func(flag string) bool { return flag == "--config" }); hasConfig && !found {
-		config, err := readFile(os.Expand(path, getenv))
+	if path, hasConfig := l.configPath(getenv); hasConfig && !found {
+		config, err := readFile(path)
 		if err == nil {
 			text, found, err = utilizationInConfig(config)
 		}
@@ -38,6 +38,11 @@ func (l Launch) Bounded(getenv func(string) string, readFile func(string) ([]byt
 		return l, 0, fmt.Errorf("a pool's member is sized by %s, which must be a number above 0 and at most 1, not %q", utilizationFlag, text)
 	}
 	return l, share, nil
+}
+
+func (l Launch) configPath(getenv func(string) string) (path string, found bool) {
+	path, found = lastValue(l.Command, func(flag string) bool { return flag == "--config" })
+	return os.Expand(path, getenv), found
 }
 
 // lastValue also looks inside arguments, one of which may be a shell's script.
