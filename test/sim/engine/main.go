@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"os/signal"
@@ -62,13 +63,12 @@ func Main(argv []string) int {
 }
 
 // serve returns nil once the engine has served, even if it then died, as vLLM exits with status 0.
-func serve(terminated context.Context, opts options, h *harness) error {
-	if opts.headless {
-		return serveHeadless(terminated, opts, h)
-	}
-	listen, err := bind(terminated, opts)
-	if err != nil {
-		return err
+func serve(terminated context.Context, opts options, h *harness) (err error) {
+	var listen func() (net.Listener, error)
+	if !opts.headless {
+		if listen, err = bind(terminated, opts); err != nil {
+			return err
+		}
 	}
 	if err := checkSettings(opts); err != nil {
 		return err
@@ -86,13 +86,23 @@ func serve(terminated context.Context, opts options, h *harness) error {
 		c.log.exception("EngineCore failed to start.", err)
 		return errCoreFailed
 	}
+	if opts.headless {
+		c.follow()
+		return nil
+	}
 	listener, err := listen()
 	if err != nil {
 		return err
 	}
+	c.serveHTTP(terminated, listener)
+	return nil
+}
+
+// serveHTTP returns once the core has died, or the server is told to stop.
+func (c *core) serveHTTP(terminated context.Context, listener net.Listener) {
 	httpServer := &http.Server{Handler: newServer(c), IdleTimeout: keepAliveTimeout}
 	fmt.Fprintln(os.Stderr, "INFO:     Application startup complete.")
-	h.record(Event{Kind: KindReady, CorePID: c.pid()})
+	c.record(Event{Kind: KindReady, CorePID: c.pid()})
 	go func() { c.end(httpServer.Serve(listener)) }()
 
 	<-c.life.Done()
@@ -105,7 +115,6 @@ func serve(terminated context.Context, opts options, h *harness) error {
 	ctx, cancel := context.WithTimeout(context.Background(), lastWordsTimeout)
 	defer cancel()
 	_ = httpServer.Shutdown(ctx) // exiting cuts whatever is left
-	return nil
 }
 
 func checkSettings(opts options) error {

@@ -112,23 +112,9 @@ func (c *core) callFollowers(ctx context.Context, request call) error {
 	return nil
 }
 
-// serveHeadless is a follower's whole life. It opens no HTTP server.
-func serveHeadless(terminated context.Context, opts options, h *harness) error {
-	if err := checkSettings(opts); err != nil {
-		return err
-	}
-	c, err := startCore(opts, h)
-	if err != nil {
-		return err
-	}
-	defer c.stop()
-	context.AfterFunc(terminated, func() { c.end(errTerminated) })
-	if err := c.load(); errors.Is(err, errTerminated) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	h.record(Event{Kind: KindReady, CorePID: c.pid()})
+// follow is all that a follower does once it has loaded. It opens no HTTP server.
+func (c *core) follow() {
+	c.record(Event{Kind: KindReady, CorePID: c.pid()})
 
 	leader := c.peers[0]
 	for request := (call{}); leader.in.Decode(&request) == nil; {
@@ -139,7 +125,6 @@ func serveHeadless(terminated context.Context, opts options, h *harness) error {
 		_ = leader.out.Encode(failure) // The next read fails too.
 	}
 	<-c.life.Done()
-	return nil
 }
 
 func (c *core) obey(request call) error {
