@@ -33,7 +33,6 @@ var _ = Describe("A benchmark", func() {
 		b := m.benchmark("b", `sleep: {iterations: 3}, phases: {iterations: 4, inputTokens: 32, outputTokens: 8},
 			serving: {requests: 4, rates: ["0.5", inf], burstiness: inf, dataset: {random: {inputTokens: 32, outputTokens: 8}}, goodput: {ttft: 1m}},
 			thresholds: {minFreedPercent: 70, maxFailedPercent: 0, maxWake: 1m}`)
-		Eventually(b.status).Should(HaveField("Progress", MatchRegexp(`\d+ of \d+`)))
 		report := b.ended(v1alpha1.BenchmarkComplete)
 		must(kubectl("", "wait", "--for=condition=Passed", "modelbenchmark/b", "--timeout=0"))
 
@@ -64,7 +63,7 @@ var _ = Describe("A benchmark", func() {
 				sleeps++
 			}
 		}
-		Expect(sleeps).To(BeNumerically("~", 3, 1), "three cycles, and at most one to warm up")
+		Expect(sleeps).To(Equal(3+1), "three cycles, and one to warm up")
 
 		By("showing its figures")
 		Expect(kubectl("", "get", "benchmarkreports")).To(MatchRegexp(`Complete +5272Mi +[\d.]+m?s .* Simulated GPU`))
@@ -234,7 +233,7 @@ var _ = Describe("A benchmark that is disturbed", Serial, func() {
 	It("fails when its runner is killed, keeps what had finished, and lets the model sleep", func() {
 		m := deploy("m", "sleep: {after: 1s}")
 		b := m.benchmark("b", `sleep: {iterations: 1}, serving: {requests: 1000, rates: [1], dataset: {random: {inputTokens: 32, outputTokens: 4}}}`)
-		Eventually(b.status).Should(HaveField("Progress", ContainSubstring("serving at 1")))
+		Eventually(b.status).Should(HaveField("Progress", MatchRegexp(`serving at 1.*: \d+ of 1000`)))
 		Expect(cluster.Signal(namespace, runners()[0].Name, "runner", syscall.SIGKILL)).To(Succeed())
 		report := b.ended(v1alpha1.BenchmarkFailed)
 		Expect(report.Failure).To(ContainSubstring("runner"))

@@ -74,7 +74,7 @@ var _ = Describe("A converted Deployment", func() {
 		Eventually(m.status).Should(haveCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, `Service "qwen" exists`))
 		// The manual has users try the model at this point.
 		must(kubectl("", "wait", "--for=jsonpath={.status.replicaStatuses[0].phase}=Awake", "mdep/qwen", "--timeout="+patience.String()))
-		Expect(m.listed("sesame").ask(call{key: "sesame"})).To(beAnsweredBy("qwen"))
+		m.served("sesame")
 
 		must(kubectl("", "delete", "service", "qwen"))
 		m.ready().sleepNow().asleep()

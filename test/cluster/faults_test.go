@@ -2,11 +2,11 @@ package cluster_test
 
 import (
 	"net/http"
-	"syscall"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/prometheus/procfs"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/test/sim/engine"
@@ -17,7 +17,7 @@ var _ = Describe("A request that outwaits its limit in a pool", func() {
 		p := newPool(timeSliced, "{minAwakeTime: 1h}")
 		waiter := p.draft("waiter", large, "wake: {timeout: 1s}").apply().ready().sleepNow()
 		p.deploy("holder", large)
-		Expect(waiter.ask(call{})).To(beRefused(http.StatusServiceUnavailable, "wake_timeout", "its turn on a shared GPU"))
+		Eventually(waiter.ask).WithArguments(call{}).Should(beRefused(http.StatusServiceUnavailable, "wake_timeout", "its turn on a shared GPU"))
 	})
 })
 
@@ -32,17 +32,17 @@ var _ = Describe("When a pool's member is lost", func() {
 		held := neighbour.send(call{})
 		Eventually(p.status).Should(HaveField("Waiting", BeEquivalentTo(1)))
 
-		waking := doomed.did(engine.KindHeld)()[0].PID
+		supervisor := must(procfs.NewProc(supervisorOf(doomed.did(engine.KindHeld)()[0].PID)))
 		Expect(kube.Delete(ctx, doomed.pod(), client.GracePeriodSeconds(0))).To(Succeed())
 		var lastAlive time.Time
-		Eventually(func() error {
+		Eventually(func() (alive bool) {
 			now := time.Now()
-			err := syscall.Kill(waking, 0)
-			if err == nil {
+			stat, err := supervisor.Stat()
+			if alive = err == nil && stat.State != "Z"; alive {
 				lastAlive = now
 			}
-			return err
-		}).Should(MatchError(syscall.ESRCH))
+			return alive
+		}).Should(BeFalse())
 		Expect(held.wait()).To(beAnsweredBy("neighbour"))
 		Expect(neighbour.lastDid(engine.KindWakeBegin)).To(BeTemporally(">", lastAlive))
 	})

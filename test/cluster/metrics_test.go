@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"syscall"
@@ -9,6 +10,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/control"
@@ -18,15 +20,25 @@ import (
 	"catnap.dev/catnap/test/sim/engine"
 )
 
+func scrape(pod *corev1.Pod, ofNamespace string) (metricstest.Series, error) {
+	page := proxytest.Get(ctx, urlOf(pod, control.MetricsPort)+metrics.Path)
+	if page.Err != nil {
+		return nil, page.Err
+	}
+	return metricstest.Parse(page.Body, ofNamespace)
+}
+
+func heldRequests(model string) string { return fmt.Sprintf("catnap_held_requests{model=%q}", model) }
+
 // exported returns the series of the spec's namespace, summed over every operator and gateway.
 func exported() (metricstest.Series, error) {
 	sum := metricstest.Series{}
 	for _, pod := range slices.Concat(systemPods("operator"), systemPods("gateway")) {
-		scrape := proxytest.Get(ctx, urlOf(&pod, control.MetricsPort)+metrics.Path)
-		if scrape.Err != nil {
-			return nil, scrape.Err
+		series, err := scrape(&pod, namespace)
+		if err != nil {
+			return nil, err
 		}
-		for name, value := range must(metricstest.Parse(scrape.Body, namespace)) {
+		for name, value := range series {
 			sum[name] += value
 		}
 	}
@@ -41,7 +53,7 @@ func requestCounts() (metricstest.Series, error) {
 var _ = Describe("Metrics", func() {
 	It("follow a sleep and a wake, and go with their model", func() {
 		const byteSeconds = `catnap_model_freed_byte_seconds_total{model="m"}`
-		m := deploy("m", "").listed("").sleepNow()
+		m := deploy("m", "").sleepNow()
 		freed := float64(m.asleep().status().Memory.Freed.Value())
 		Eventually(exported).Should(SatisfyAll(
 			HaveKeyWithValue(`catnap_model_phase{model="m",phase="Sleeping"}`, 1.0),
@@ -54,13 +66,13 @@ var _ = Describe("Metrics", func() {
 
 		By("counting callers through the gateway and through the Service alike")
 		held := m.holdAt(engine.PointWake).sendMany(4, call{}, gateways()[0], m.direct())
-		Eventually(exported).Should(HaveKeyWithValue(`catnap_held_requests{model="m"}`, 4.0))
+		Eventually(exported).Should(HaveKeyWithValue(heldRequests("m"), 4.0))
 		m.holdAt()
 		Expect(append(waitAll(held), m.ask(call{}))).To(HaveEach(beAnsweredBy("m")))
 		Eventually(m.status).Should(withWakes(1))
 		Eventually(requestCounts).Should(Equal(metricstest.Series{`model="m",outcome="answered"`: 5}))
 		Eventually(exported).Should(SatisfyAll(
-			HaveKeyWithValue(`catnap_held_requests{model="m"}`, 0.0),
+			HaveKeyWithValue(heldRequests("m"), 0.0),
 			HaveKeyWithValue(`catnap_request_wait_seconds_count{model="m"}`, 4.0),
 			HaveKeyWithValue(`catnap_model_freed_bytes{model="m"}`, 0.0),
 			HaveKeyWithValue(`catnap_model_wake_duration_seconds_count{model="m"}`, 1.0),
@@ -71,7 +83,7 @@ var _ = Describe("Metrics", func() {
 	})
 
 	It("count each request that goes wrong once, by either way in", func() {
-		m := deploy("m", "").listed("")
+		m := deploy("m", "")
 		var cut []*reply
 		for _, base := range []string{gateways()[0], m.direct()} {
 			Expect(m.ask(call{base: base, body: `{"model":"m"}`}).Status).To(Equal(http.StatusBadRequest))
@@ -91,9 +103,9 @@ var _ = Describe("Metrics", func() {
 	})
 
 	It("time a wait at the gateway for a pod, and keep counts once that pod has gone", func() {
-		m := deploy("m", "sleep: {scaleToZeroAfter: 1s}").listed("").atZero().holdAt(engine.PointStart)
+		m := deploy("m", "sleep: {scaleToZeroAfter: 1s}").atZero().holdAt(engine.PointStart)
 		held := m.send(call{})
-		Eventually(exported).Should(HaveKeyWithValue(`catnap_held_requests{model="m"}`, 1.0))
+		Eventually(exported).Should(HaveKeyWithValue(heldRequests("m"), 1.0))
 		heldBy := time.Now()
 		Eventually(m.did(engine.KindStart)).Should(HaveLen(2))
 		atLeast := time.Since(heldBy)
@@ -122,7 +134,7 @@ var _ = Describe("Metrics", func() {
 
 	It("start from 0 under a new leader, which counts nothing again", Serial, func() {
 		const answered, wakes = `catnap_requests_total{model="m",outcome="answered"}`, `catnap_model_wake_duration_seconds_count{model="m"}`
-		m := deploy("m", "").listed("").sleepNow()
+		m := deploy("m", "").sleepNow()
 		Expect(waitAll(m.sendMany(3, call{}))).To(HaveEach(beAnsweredBy("m")))
 		Eventually(exported).Should(And(HaveKeyWithValue(answered, 3.0), HaveKeyWithValue(wakes, 1.0)))
 		stop("operator")

@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	. "github.com/onsi/gomega/gstruct"
 	"github.com/onsi/gomega/types"
+	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/policy"
 	"catnap.dev/catnap/internal/workload"
 	"catnap.dev/catnap/test/sim/engine"
 	"catnap.dev/catnap/test/sim/gpu"
@@ -65,7 +67,7 @@ func (m *model) withGPUs(count int, size int64) (devices []gpu.Device) {
 	return devices
 }
 
-// apply also holds every spec to the first invariant.
+// apply returns once the gateways know of the model. It also holds every spec to the first invariant.
 func (m *model) apply() *model {
 	GinkgoHelper()
 	Expect(kube.Create(ctx, m.object)).To(Succeed())
@@ -73,12 +75,19 @@ func (m *model) apply() *model {
 		m.holdAt()
 		Expect(m.engine.Violations()).To(BeEmpty())
 	})
+	if policy.Routed(m.object) {
+		// Unlike a listing, this needs no key and no name of the model's own.
+		for _, gateway := range systemPods("gateway") {
+			Eventually(scrape).WithArguments(&gateway, m.object.Namespace).Should(HaveKey(heldRequests(m.object.Name)))
+		}
+	}
 	return m
 }
 
+// ready also waits for the engine's figures, which can come after its pod has turned ready.
 func (m *model) ready() *model {
 	GinkgoHelper()
-	Eventually(m.status).Should(haveCondition(v1alpha1.ConditionReady, metav1.ConditionTrue))
+	Eventually(m.status).Should(SatisfyAll(haveCondition(v1alpha1.ConditionReady, metav1.ConditionTrue), Not(inPhase(v1alpha1.PhaseStarting))))
 	return m
 }
 
@@ -150,8 +159,7 @@ func (m *model) pods() []corev1.Pod {
 
 func (m *model) pod() *corev1.Pod {
 	GinkgoHelper()
-	Eventually(m.pods).Should(ConsistOf(HaveField("Status.PodIP", Not(BeEmpty()))))
-	return &m.pods()[0]
+	return &settle(m.pods, ConsistOf(HaveField("Status.PodIP", Not(BeEmpty()))))[0]
 }
 
 // events returns "Reason: note" for each Kubernetes Event about the model.
@@ -187,6 +195,11 @@ func (m *model) did(kinds ...engine.Kind) func() []engine.Event {
 // userRequests leaves out Catnap's own wake checks, which carry no request id.
 func (m *model) userRequests() []engine.Event {
 	return slices.DeleteFunc(m.did(engine.KindRequest)(), func(e engine.Event) bool { return e.RequestID == "" })
+}
+
+func supervisorOf(enginePID int) int {
+	GinkgoHelper()
+	return must(must(procfs.NewProc(enginePID)).Stat()).PPID
 }
 
 func (m *model) awaitHeld(point engine.Point) {

@@ -12,7 +12,6 @@ import (
 	"github.com/go-logr/logr/funcr"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"github.com/prometheus/procfs"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,11 +43,9 @@ func installLeaderWorkerSet() {
 // group waits until the model has one ready group, and returns it.
 func (m *model) group() (leader, follower *corev1.Pod) {
 	GinkgoHelper()
-	var pods []corev1.Pod
-	Eventually(func() []corev1.Pod {
-		pods = slices.DeleteFunc(m.pods(), func(pod corev1.Pod) bool { return !workload.IsReady(&pod) })
-		return pods
-	}).Should(HaveExactElements(HaveField("Name", leaderName), HaveField("Name", followerName)))
+	pods := settle(func() []corev1.Pod {
+		return slices.DeleteFunc(m.pods(), func(pod corev1.Pod) bool { return !workload.IsReady(&pod) })
+	}, HaveExactElements(HaveField("Name", leaderName), HaveField("Name", followerName)))
 	return &pods[0], &pods[1]
 }
 
@@ -79,7 +76,7 @@ var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
 		installLeaderWorkerSet()
 		for _, started := range []*model{m, single} {
 			Eventually(started.status).Should(SatisfyAll(withPods(2), HaveField("ReplicaStatuses", ConsistOf(HaveField("Pod", HaveSuffix("group0-0"))))))
-			Expect(started.ready().ask(call{})).To(beAnsweredBy(started.name))
+			started.ready().served("")
 		}
 
 		By("going back to one pod, and refusing a template that no pod could have")
@@ -127,9 +124,8 @@ var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
 	It("restarts every engine when one is lost, and every pod when one of those is", func() {
 		m := draft("m", "{"+twoNodes+"}").behave(func(b *engine.Behaviour) { b.FollowerStartError = "OSError: no InfiniBand device" }).apply()
 		Eventually(m.status).Should(warnOf(v1alpha1.ConditionStalled, "in follower 1", "no InfiniBand device"))
-		m.behave(func(b *engine.Behaviour) { b.FollowerStartError = "" }).ready()
+		m.behave(func(b *engine.Behaviour) { b.FollowerStartError = "" }).ready().served("")
 		_, follower := m.group()
-		Expect(m.ask(call{})).To(beAnsweredBy("m"))
 		first := m.podUIDs()
 
 		for _, pod := range []string{followerName, leaderName} {
@@ -153,7 +149,7 @@ var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
 		Expect(m.podUIDs()).NotTo(ContainElement(BeElementOf(first)))
 
 		By("replacing every pod when a follower's container is killed")
-		second, supervisor := m.podUIDs(), must(must(procfs.NewProc(m.engineIn(followerName))).Stat()).PPID
+		second, supervisor := m.podUIDs(), supervisorOf(m.engineIn(followerName))
 		Expect(syscall.Kill(supervisor, syscall.SIGKILL)).To(Succeed())
 		Eventually(m.podUIDs).Should(SatisfyAll(HaveLen(2), Not(ContainElement(BeElementOf(second)))))
 		Expect(m.ask(call{})).To(beAnsweredBy("m"))
@@ -163,7 +159,7 @@ var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
 		m := draft("m", "nodes: 2").apply()
 		Eventually(m.status).Should(warnOf(v1alpha1.ConditionStalled, "must evenly divide the total world size"))
 		m.patch("{" + twoNodes + "}")
-		stream := m.ready().openStream("")
+		stream := m.ready().served("").openStream("")
 		m.patch("{nodes: 3, args: [--pipeline-parallel-size=3]}")
 		Eventually(m.selected).Should(BeEmpty())
 		held := m.send(call{})

@@ -86,7 +86,7 @@ var _ = Describe("With the operator down", Serial, func() {
 		stop("gateway")
 		start("gateway")
 		held := m.sendMany(2, call{}, gateways()...)
-		Expect(m.ask(call{name: "undeclared"})).To(beRefused(http.StatusNotFound, "model_not_found"))
+		Expect(m.ask(call{base: gateways()[0], name: "undeclared"})).To(beRefused(http.StatusNotFound, "model_not_found"))
 		Consistently(held[0].ended, time.Second).Should(BeFalse())
 
 		start("operator")
@@ -145,7 +145,7 @@ var _ = Describe("Restarting Catnap", Serial, func() {
 	})
 
 	It("rolls the gateways without losing a held or a streaming request", Label("scenario-29"), func() {
-		busy, starting := deploy("busy", ""), draft("starting", "").holdAt(engine.PointStart).apply().listed("")
+		busy, starting := deploy("busy", ""), draft("starting", "").holdAt(engine.PointStart).apply()
 		old := gateways()
 		held := starting.sendMany(4, call{}, old...)
 		streams := []*reply{busy.openStream(old[0]), busy.openStream(old[1])}

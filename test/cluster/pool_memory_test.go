@@ -79,7 +79,7 @@ var _ = Describe("A pool", func() {
 		pinned := p.draft("pinned", large, "sleep: {minAwakeReplicas: 1}").apply().ready()
 		big := p.draft("big", 0, "").apply()
 		Eventually(big.status).Should(warnOf(v1alpha1.ConditionStalled, v1alpha1.ReasonNeverFits, "needs 6554Mi", "at most 3277Mi", "pinned awake: pinned"))
-		for _, base := range []string{"", big.listed("").direct()} {
+		for _, base := range []string{"", big.direct()} {
 			Expect(big.ask(call{base: base})).To(beRefused(http.StatusServiceUnavailable, "model_failed", "never fit", "6554Mi"))
 		}
 		pinned.patch("sleep: {minAwakeReplicas: 0}")

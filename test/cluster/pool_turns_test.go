@@ -8,7 +8,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"github.com/prometheus/procfs"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/test/sim/engine"
@@ -23,8 +22,7 @@ var _ = Describe("Models that take turns", func() {
 			}
 			var supervisors []int
 			for _, m := range p.members {
-				server := must(procfs.NewProc(m.ready().did(engine.KindReady)()[0].PID))
-				supervisors = append(supervisors, must(server.Stat()).PPID)
+				supervisors = append(supervisors, supervisorOf(m.ready().did(engine.KindReady)()[0].PID))
 			}
 			Eventually(p.status).Should(SatisfyAll(HaveField("Members", BeEquivalentTo(3)), HaveField("Awake", BeEquivalentTo(1))))
 			for _, pid := range supervisors {
@@ -115,6 +113,10 @@ var _ = Describe("Models that take turns", func() {
 				replies = append(replies, queued[i%3].send(call{}))
 			}
 			Eventually(p.status).Should(HaveField("Waiting", BeEquivalentTo(3)))
+			// A request that came after its model's turn would rightly need another.
+			for _, m := range queued {
+				Eventually(exported).Should(HaveKeyWithValue(heldRequests(m.name), 2.0))
+			}
 			p.members[3].holdAt()
 			Expect(stream.wait()).To(beAnsweredBy("busy"))
 			for i, answer := range waitAll(replies) {

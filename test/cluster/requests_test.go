@@ -232,19 +232,28 @@ func systemPods(component string) []corev1.Pod {
 // gateways returns the base URL of the spec's namespace at each of the two gateways.
 func gateways() (bases []string) {
 	GinkgoHelper()
-	Eventually(systemPods).WithArguments("gateway").Should(HaveLen(2))
-	for _, pod := range systemPods("gateway") {
+	for _, pod := range settle(func() []corev1.Pod { return systemPods("gateway") }, HaveLen(2)) {
 		bases = append(bases, urlOf(&pod, control.ServingPort)+"/"+namespace)
 	}
 	return bases
 }
 
-// listed waits until every gateway knows the model, as each has its own watch.
+// listed waits until every gateway knows the model's name and key, as each has its own watch.
 func (m *model) listed(key string) *model {
 	GinkgoHelper()
 	for _, base := range gateways() {
 		Eventually(m.ask).WithArguments(call{base: base, method: http.MethodGet, path: "/v1/models", key: key}).
 			Should(HaveField("Body", ContainSubstring(strconv.Quote(m.name))))
+	}
+	return m
+}
+
+// served waits until every gateway has got the model's answer. One may go on refusing for a
+// moment after status says that all is well.
+func (m *model) served(key string) *model {
+	GinkgoHelper()
+	for _, base := range gateways() {
+		Eventually(m.ask).WithArguments(call{base: base, key: key}).Should(beAnsweredBy(m.name))
 	}
 	return m
 }

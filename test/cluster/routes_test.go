@@ -17,7 +17,7 @@ import (
 
 var _ = Describe("A request", func() {
 	It("gets its first chunk before the engine has made the second", Label("scenario-24"), func() {
-		m := deploy("m", "wake: {timeout: 1s}")
+		m := deploy("m", "wake: {timeout: 1s}").served("")
 		stream := m.openStream("")
 		Expect(stream.sofar().Header.Get("X-Accel-Buffering")).To(Equal("no"))
 		Consistently(stream.ended).Should(BeFalse(), "no timeout applies to a stream")

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/test/sim/engine"
 )
 
@@ -22,6 +23,16 @@ func requestsByPod(events []engine.Event) map[string]int {
 		counts[event.Pod]++
 	}
 	return counts
+}
+
+// spread opens streams, and says how many of them each pod got.
+func (m *model) spread(count int, base string) (streams []*reply, byPod map[string]int) {
+	GinkgoHelper()
+	before := len(m.userRequests())
+	for range count {
+		streams = append(streams, m.openStream(base))
+	}
+	return streams, requestsByPod(m.userRequests()[before:])
 }
 
 // settled waits until all of a model's pods serve and nothing more is under way.
@@ -55,7 +66,7 @@ var _ = Describe("Several replicas", func() {
 
 		By("sleeping down to minAwakeReplicas, one by one, and removing a sleeper")
 		m.patch("sleep: {minAwakeReplicas: 1}")
-		m.holdAt()
+		m.ready().holdAt()
 		Expect(waitAll(streams)).To(HaveEach(beAnsweredBy("m")))
 		Eventually(m.status).Should(SatisfyAll(withReplicas(2), withAwake(1), HaveField("ReplicaStatuses", HaveLen(2))))
 		Consistently(m.status).Should(withAwake(1))
@@ -67,28 +78,31 @@ var _ = Describe("Several replicas", func() {
 
 	It("get requests by how busy they are", func() {
 		m := deploy("m", "{replicas: 2, sleep: {mode: Awake}}").settled(2)
-		base := gateways()[0]
-		var streams []*reply
-		for range 6 {
-			streams = append(streams, m.openStream(base))
-		}
-		Expect(requestsByPod(m.userRequests())).To(SatisfyAll(HaveLen(2), HaveEach(3)))
-		m.holdAt()
-		Expect(waitAll(streams)).To(HaveEach(beAnsweredBy("m")))
+		// The gateway may hear of the second pod later than the operator.
+		Eventually(func() map[string]int {
+			streams, byPod := m.spread(6, gateways()[0])
+			m.holdAt()
+			Expect(waitAll(streams)).To(HaveEach(beAnsweredBy("m")))
+			return byPod
+		}).Should(SatisfyAll(HaveLen(2), HaveEach(3)))
 	})
 
 	It("drain a busy one when demand no longer needs it", func() {
 		m := deploy("m", "{replicas: 2, autoscaling: {maxReplicas: 2, targetConcurrency: 8}, sleep: {minAwakeReplicas: 2, after: 1s}}").settled(2)
 		Eventually(m.selected).Should(HaveLen(2))
-		base := gateways()[0]
-		streams := []*reply{m.openStream(base), m.openStream(base)}
+		var streams []*reply
+		for _, pod := range m.pods() {
+			streams = append(streams, m.openStream(urlOf(&pod, control.ServingPort)))
+		}
 		m.patch("sleep: {minAwakeReplicas: 1}")
-		Eventually(m.selected).Should(HaveLen(1))
-		staying := m.selected()[0]
+		staying := settle(m.selected, HaveLen(1))[0]
 		Consistently(m.did(engine.KindSleepBegin), 2*time.Second).Should(BeEmpty())
 
-		streams = append(streams, m.openStream(base), m.openStream(base))
-		Expect(requestsByPod(m.userRequests())).To(HaveKeyWithValue(staying, 3))
+		Eventually(func() map[string]int {
+			more, byPod := m.spread(2, gateways()[0])
+			streams = append(streams, more...)
+			return byPod
+		}).Should(Equal(map[string]int{staying: 2}))
 		m.holdAt()
 		Expect(waitAll(streams)).To(HaveEach(beAnsweredBy("m")))
 		Eventually(m.did(engine.KindSleepEnd)).Should(ConsistOf(HaveField("Pod", Not(Equal(staying)))))
@@ -98,7 +112,8 @@ var _ = Describe("Several replicas", func() {
 		m := deploy("m", "{replicas: 2, sleep: {mode: Awake}}").settled(2)
 		// The stream is on the higher replica, which a scale-down by number would take.
 		busy := m.pods()[1]
-		stream := m.openStream(urlOf(&busy, 8000))
+		stream := m.openStream(urlOf(&busy, control.ServingPort))
+		Eventually(m.status).Should(HaveField("Serving", Not(BeNil())), "the operator never heard of the stream")
 		m.patch("sleep: {mode: Auto, after: 1s}")
 		Eventually(m.status).Should(withAwake(1))
 
@@ -144,7 +159,8 @@ var _ = Describe("An update", func() {
 		Eventually(m.pods).Should(BeEmpty())
 		Eventually(m.gatewaySlices).Should(HaveLen(1))
 		Expect(m.status()).To(warnOf(v1alpha1.ConditionReconciling, "Updating"))
-		held := m.sendMany(4, call{name: "renamed"}, gateways()...)
+		m.name = "renamed"
+		held := m.listed("").sendMany(4, call{}, gateways()...)
 		Consistently(stream.ended, 2*aWhile).Should(BeFalse())
 
 		m.holdAt()

@@ -27,9 +27,9 @@ var _ = Describe("Falling asleep", func() {
 			if round%2 == 0 {
 				time.Sleep(time.Second - time.Duration(random.IntN(60))*time.Millisecond)
 			} else {
-				held := len(m.did(engine.KindHeld)())
 				m.holdAt(engine.PointSleep)
-				Eventually(func() bool { return len(m.did(engine.KindHeld)()) > held || m.status().Phase == v1alpha1.PhaseSleeping }).Should(BeTrue())
+				wakes := len(m.did(engine.KindWakeBegin)())
+				Eventually(m.did(engine.KindSleepBegin)).Should(HaveLen(wakes + 1))
 			}
 			var replies []*reply
 			for i := range 20 {
@@ -74,12 +74,14 @@ var _ = Describe("Falling asleep", func() {
 	})
 
 	It("waits for a request that its caller abandoned, and not for a stale gauge", func() {
-		m := draft("m", "sleep: {after: 1s}").behave(func(b *engine.Behaviour) {
+		m := draft("m", "").behave(func(b *engine.Behaviour) {
 			b.Version, b.StaleRunningGauge, b.AbortLag = "0.10.2", true, engine.Delay(2*time.Second)
-		}).holdAt(engine.PointSecondToken).apply().listed("")
+		}).holdAt(engine.PointSecondToken).apply()
 		caller, hangUp := context.WithCancel(ctx)
 		stream := m.send(call{ctx: caller, stream: true})
 		Eventually(stream.sofar).Should(HaveField("Text", Not(BeEmpty())))
+		m.patch("sleep: {after: 1s}")
+		m.ready()
 		hangUp()
 		m.asleep()
 		Expect(m.did(engine.KindRequestEnd)()).To(ContainElement(HaveField("Outcome", engine.Aborted)))

@@ -54,13 +54,13 @@ var _ = Describe("A model", func() {
 	It("needs nothing but its model, and takes its objects with it", func() {
 		must(kubectl("{apiVersion: catnap.dev/v1alpha1, kind: ModelDeployment, metadata: {name: bare}, spec: {model: org/bare}}", "apply", "-f-"))
 		must(kubectl("", "wait", "--for=condition=Ready", "mdep/bare", "--timeout="+patience.String()))
-		m := draft("bare", "")
-		Expect(m.ask(call{name: "org/bare"})).To(beAnsweredBy("org/bare"))
+		m := draft("org/bare", "").listed("")
+		Expect(m.ask(call{})).To(beAnsweredBy("org/bare"))
 		Expect(m.ask(call{name: "bare"})).To(beRefused(http.StatusNotFound, "model_not_found", `"bare"`))
 
 		must(kubectl("", "delete", "mdep", "bare"))
 		Eventually(kubectl).WithArguments("", "get", "deployments,pods,services,secrets,endpointslices", "-oname").Should(BeEmpty())
-		Expect(m.ask(call{name: "org/bare"})).To(beRefused(http.StatusNotFound, "model_not_found"))
+		Expect(m.ask(call{})).To(beRefused(http.StatusNotFound, "model_not_found"))
 	})
 
 	It("keeps its counts when its pod is replaced", func() {
@@ -97,8 +97,7 @@ var _ = Describe("A model", func() {
 
 		m.patch("{sleep: {mode: Awake, level: 2}, wake: {maxHeld: 5, check: Always}}")
 		Eventually(m.status).Should(inPhase(v1alpha1.PhaseAwake))
-		Expect(m.ask(call{})).To(beAnsweredBy("m"))
-		Expect(m.pod().UID).To(Equal(pod.UID))
+		Expect(m.served("").pod().UID).To(Equal(pod.UID))
 		Expect(m.did(engine.KindStart)()).To(HaveLen(1))
 	})
 
@@ -118,8 +117,11 @@ var _ = Describe("A model", func() {
 
 		Expect(kube.Delete(ctx, older.object)).To(Succeed())
 		Eventually(newer.status).ShouldNot(warnOf(v1alpha1.ConditionNameConflict))
-		Expect(newer.ask(call{name: "shared"})).To(beAnsweredBy("shared"))
-		Expect(newer.userRequests()).To(HaveLen(1))
+		// Until a gateway has heard, the older's pod may still answer.
+		Eventually(func(g Gomega) {
+			g.Expect(newer.ask(call{name: "shared"})).To(beAnsweredBy("shared"))
+			g.Expect(newer.userRequests()).NotTo(BeEmpty())
+		}).Should(Succeed())
 	})
 
 	It("restores the objects that are deleted from under it", func() {

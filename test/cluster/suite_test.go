@@ -90,6 +90,9 @@ var _ = BeforeEach(func() { namespace = newNamespace() })
 func newNamespace() string {
 	created := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "team-"}}
 	Expect(kube.Create(ctx, created)).To(Succeed())
+	// Until Kubernetes has made this, pods are refused, and a model counts as stalled.
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: created.Name, Name: "default"}}
+	Expect(client.IgnoreAlreadyExists(kube.Create(ctx, account))).To(Succeed())
 	DeferCleanup(func() {
 		if CurrentSpecReport().Failed() {
 			description, _ := kubectl("", "--namespace", created.Name, "describe", "mdep")
@@ -111,6 +114,13 @@ func kubectl(stdin string, args ...string) (string, error) {
 func must[T any](value T, err error) T {
 	GinkgoHelper()
 	Expect(err).NotTo(HaveOccurred())
+	return value
+}
+
+// settle returns the very value that matched, since another look may find it changed.
+func settle[T any](look func() T, matcher OmegaMatcher) (value T) {
+	GinkgoHelper()
+	Eventually(func() T { value = look(); return value }).Should(matcher)
 	return value
 }
 

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"regexp"
 	"syscall"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -82,7 +81,7 @@ var _ = Describe("A wake that fails", func() {
 
 	It("ends a held request with the cause when its time is up", Label("scenario-6"), func() {
 		m := deploy("m", "wake: {timeout: 1s}").sleepNow().holdAt(engine.PointWake)
-		Expect(m.ask(call{})).To(SatisfyAll(beRefused(http.StatusServiceUnavailable, "wake_timeout", "1s", "waking"), adviseRetry()))
+		Eventually(m.ask).WithArguments(call{}).Should(SatisfyAll(beRefused(http.StatusServiceUnavailable, "wake_timeout", "1s", "waking"), adviseRetry()))
 	})
 
 	It("is not tried on a GPU that something else has filled", Label("scenario-7"), func() {
@@ -90,13 +89,16 @@ var _ = Describe("A wake that fails", func() {
 		device := m.withGPUs(1, 8*gpu.GiB)[0]
 		m.apply().ready().sleepNow()
 		Expect(device.SetForeign(4 * gpu.GiB)).To(Succeed())
-		Expect(m.ask(call{})).To(beRefused(http.StatusServiceUnavailable, "wake_timeout", "needs 5272Mi", "2166Mi is free"))
+		Eventually(m.ask).WithArguments(call{}).Should(beRefused(http.StatusServiceUnavailable, "wake_timeout", "needs 5272Mi", "2166Mi is free"))
 		Eventually(m.describe).Should(SatisfyAll(ContainSubstring("WakeBlocked"), ContainSubstring("needs 5272Mi of GPU memory, and 2166Mi is free")))
 
 		m.patch("wake: {timeout: 10m}")
-		m.ready()
-		held := m.send(call{})
-		Consistently(m.did(engine.KindWakeBegin), time.Second).Should(BeEmpty())
+		var held *reply
+		Eventually(func(g Gomega) {
+			held = m.send(call{})
+			g.Consistently(held.ended).Should(BeFalse())
+		}).Should(Succeed(), "the pod never heard of the new timeout")
+		Expect(m.did(engine.KindWakeBegin)()).To(BeEmpty())
 		Expect(device.SetForeign(0)).To(Succeed())
 		Expect(held.wait()).To(beAnsweredBy("m"))
 		Eventually(m.status).ShouldNot(warnOf(v1alpha1.ConditionWakeBlocked))
