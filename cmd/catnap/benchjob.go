@@ -35,5 +35,6 @@ func benchJobCommand(shared *shared) *cobra.Command {
 	flags.StringVar(&config.Plan.DatasetName, "dataset-name", "", "what errors call the dataset")
 	flags.StringVar(&config.SettingsPath, "settings", "", "file with the operator's public keys")
 	flags.StringVar(&config.PodUID, "pod-uid", "", "this pod's UID, which the operator's tokens must name")
+	shared.addServerFlags(command)
 	return command
 }

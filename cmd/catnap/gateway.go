@@ -33,7 +33,8 @@ func gatewayCommand(flags *shared) *cobra.Command {
 	command.Flags().StringVar(&config.PodUID, "pod-uid", "", "this pod's UID, which the operator's tokens must name")
 	command.Flags().DurationVar(&config.ShutdownDelay, "shutdown-delay", 5*time.Second, "time after SIGTERM in which new requests are still taken")
 	config.Limits.AddFlags(command.Flags())
-	flags.watched.addFlag(command.Flags())
+	flags.addServerFlags(command)
+	flags.addClusterFlags(command)
 	cobra.CheckErr(command.MarkFlagRequired("pod-uid"))
 	return command
 }

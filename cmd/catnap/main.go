@@ -32,29 +32,39 @@ func (s *shared) address(port int) string {
 	return net.JoinHostPort(s.bindAddress, strconv.Itoa(port))
 }
 
-func main() {
-	var flags shared
-	var verbosity int
-	root := &cobra.Command{
-		Use: "catnap", Short: "Put idle vLLM pods to sleep, and wake them on a request", Version: version.Version, SilenceUsage: true,
-		PersistentPreRun: func(*cobra.Command, []string) {
-			log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)}))
-			ctrl.SetLogger(log)
-			klog.SetLogger(log)
-		},
+// addServerFlags is for the subcommands that run in a pod.
+func (s *shared) addServerFlags(command *cobra.Command) {
+	verbosity := command.Flags().IntP("verbosity", "v", 0, "how much to log")
+	command.Flags().StringVar(&s.bindAddress, "bind-address", os.Getenv("CATNAP_BIND_ADDRESS"), "address to listen on; default: $CATNAP_BIND_ADDRESS, or all")
+	command.PreRun = func(*cobra.Command, []string) {
+		log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-*verbosity)}))
+		ctrl.SetLogger(log)
+		klog.SetLogger(log)
 	}
+}
+
+// addClusterFlags is for those that watch a cluster.
+func (s *shared) addClusterFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.AddGoFlag(flag.Lookup("kubeconfig"))
+	flags.StringVar(&s.namespace, "namespace", "catnap-system", "the namespace that the operator and the gateways run in")
+	flags.Var(&s.watched, "watch-namespaces", "the only namespaces to look for models in, separated by commas; default: all")
+}
+
+func main() {
+	if rootCommand().ExecuteContext(ctrl.SetupSignalHandler()) != nil {
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{Use: "catnap", Short: "Put idle vLLM pods to sleep, and wake them on a request", Version: version.Version, SilenceUsage: true}
 	root.CompletionOptions.DisableDefaultCmd = true
-	persistent := root.PersistentFlags()
-	persistent.AddGoFlag(flag.Lookup("kubeconfig"))
-	persistent.IntVarP(&verbosity, "verbosity", "v", 0, "how much to log")
-	persistent.StringVar(&flags.namespace, "namespace", "catnap-system", "the namespace that the operator and the gateways run in")
-	persistent.StringVar(&flags.bindAddress, "bind-address", os.Getenv("CATNAP_BIND_ADDRESS"), "address to listen on; default: $CATNAP_BIND_ADDRESS, or all")
+	var flags shared
 	bench := benchCommand()
 	bench.AddCommand(benchJobCommand(&flags))
 	root.AddCommand(operatorCommand(&flags), gatewayCommand(&flags), bench, installSupervisorCommand())
-	if root.ExecuteContext(ctrl.SetupSignalHandler()) != nil {
-		os.Exit(1)
-	}
+	return root
 }
 
 func newScheme() *runtime.Scheme {

@@ -6,17 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 )
 
 // namespaces is a flag's value, in the form that a cache takes.
 type namespaces map[string]cache.Config
-
-func (n *namespaces) addFlag(flags *pflag.FlagSet) {
-	flags.Var(n, "watch-namespaces", "the only namespaces to look for models in, separated by commas; default: all")
-}
 
 func (n *namespaces) Set(list string) error {
 	for name := range strings.SplitSeq(list, ",") {

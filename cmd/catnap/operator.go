@@ -53,7 +53,8 @@ func operatorCommand(shared *shared) *cobra.Command {
 	command.Flags().StringVar(&flags.renderer.SupervisorImage, "image", "", "Catnap's own image, which model pods copy their supervisor from and benchmarks run in")
 	command.Flags().StringVar(&flags.gatewayURL, "gateway-url", "", "the gateway's base URL, for status.url; default: that of its Service")
 	command.Flags().AddFlagSet(limitFlags)
-	shared.watched.addFlag(command.Flags())
+	shared.addServerFlags(command)
+	shared.addClusterFlags(command)
 	cobra.CheckErr(command.MarkFlagRequired("image"))
 	return command
 }
