@@ -40,8 +40,8 @@ func TestParseKey(t *testing.T) {
 func FuzzParseKey(f *testing.F) {
 	f.Add(must(generateKey()))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if key, usable := parseKey(text); usable && len(key) != ed25519.PrivateKeySize {
-			t.Fatalf("accepted a key of %d bytes", len(key))
+		if key, usable := parseKey(text); usable && !ed25519.Verify(key.Public().(ed25519.PublicKey), text, ed25519.Sign(key, text)) {
+			t.Error("accepted a key whose signatures no pod would")
 		}
 	})
 }

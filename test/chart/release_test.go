@@ -80,7 +80,11 @@ var _ = Describe("A release", Ordered, func() {
 	})
 
 	It("installs where the restricted Pod Security Standard is enforced, and upgrades its CRDs", func() {
-		Expect(kubectl("run", "plain", "--namespace=platform", "--image=localhost/any", "--dry-run=server")).Error().To(MatchError(ContainSubstring("violates PodSecurity")))
+		// This fails for another reason until the namespace has its ServiceAccount.
+		Eventually(func() error {
+			_, err := kubectl("run", "plain", "--namespace=platform", "--image=localhost/any", "--dry-run=server")
+			return err
+		}).Should(MatchError(ContainSubstring("violates PodSecurity")))
 
 		older := filepath.Join(dist, "catnap")
 		crd := filepath.Join(older, "generated/crds/catnap.dev_gpupools.yaml")
