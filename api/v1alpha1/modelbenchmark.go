@@ -27,6 +27,7 @@ type ModelBenchmark struct {
 
 	// status says how far the benchmark has got.
 	// +optional
+	// +kubebuilder:default={"observedGeneration":-1}
 	Status ModelBenchmarkStatus `json:"status,omitzero"`
 }
 

@@ -6,8 +6,8 @@ import (
 )
 
 // ModelDeploymentSpec says what to run and when it sleeps. A change to model, servedNames,
-// image, command, args, env, gpus, nodes, adapters or template, or to or from sleep.mode Disabled,
-// replaces the pods one at a time. Every other change restarts nothing.
+// image, command, args, env, gpus, nodes, adapters, pool.name or template, or to or from sleep.mode
+// Disabled, replaces the pods one at a time. Every other change restarts nothing.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.autoscaling) || self.autoscaling.maxReplicas >= self.replicas",fieldPath=".autoscaling.maxReplicas",message="must be at least spec.replicas; raise it or lower replicas"
 // +kubebuilder:validation:XValidation:rule="self.replicas == 0 || !has(self.sleep.minAwakeReplicas) || self.sleep.minAwakeReplicas <= (has(self.autoscaling) ? self.autoscaling.maxReplicas : self.replicas)",fieldPath=".sleep.minAwakeReplicas",message="is more than the model can have; raise spec.replicas or spec.autoscaling.maxReplicas"
@@ -219,7 +219,7 @@ type SleepSpec struct {
 	After metav1.Duration `json:"after,omitzero"`
 
 	// scaleToZeroAfter is the time from the end of the last answer until the pods are removed.
-	// Default: never; but in mode Disabled, the same as after.
+	// Default: never; but the same as after in mode Disabled, or once no sleep level is left to use.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32

@@ -142,7 +142,7 @@ const (
 	SourceEngineLog   MemorySource = "EngineLog"
 )
 
-// MemoryStatus is a replica's memory, summed over its pods and GPUs and rounded to MiB.
+// MemoryStatus is a replica's memory, summed over its pods and GPUs. In a model's status it is rounded to MiB.
 type MemoryStatus struct {
 	// gpu is the GPU's product name.
 	// +optional
@@ -172,7 +172,7 @@ type MemoryStatus struct {
 	// +optional
 	FreedPercent string `json:"freedPercent,omitempty"`
 
-	// weights is the size of the weights, from vLLM's log.
+	// weights is the size of the weights, from vLLM's log. It is absent unless every worker logs its share.
 	// +optional
 	Weights *resource.Quantity `json:"weights,omitempty"`
 

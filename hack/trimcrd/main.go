@@ -1,12 +1,15 @@
 // Command trimcrd finishes the CRDs that controller-gen writes. It drops the descriptions of
 // embedded Kubernetes types, which alone would push a CRD past the 256 KiB that client-side
-// apply can store, and makes an embedded pod template fit to be a partial one.
+// apply can store, makes an embedded pod template fit to be a partial one, and has the schema
+// refuse what the Go types cannot decode.
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"slices"
 
@@ -18,6 +21,8 @@ const (
 	maxAppliedBytes = 256 << 10
 	// CEL only reads lists that are bounded.
 	maxContainers = 32
+	// controller-gen's pattern also admits 1e1.5, which is no quantity, and 1e-999999999, which takes hours to parse.
+	quantityPattern = `^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$`
 )
 
 type schema = apiextensionsv1.JSONSchemaProps
@@ -41,6 +46,8 @@ func trimFile(path string) error {
 	}
 	for _, version := range crd.Spec.Versions {
 		edit(version.Schema.OpenAPIV3Schema, "spec", trimSpec)
+		edit(version.Schema.OpenAPIV3Schema, "spec", refuseNearIntegers)
+		editNested(version.Schema.OpenAPIV3Schema, keepDecodable)
 	}
 	compact, err := json.Marshal(map[string]any{
 		"apiVersion": crd.APIVersion, "kind": crd.Kind, "metadata": crd.ObjectMeta, "spec": crd.Spec,
@@ -68,6 +75,31 @@ func trimSpec(spec *schema) {
 	})
 }
 
+func dropNestedDescriptions(parent *schema) {
+	editNested(parent, func(child *schema) { child.Description = "" })
+}
+
+// keepDecodable bounds quantities and integers. One stored object that cannot be decoded fails every
+// list of its kind, and so stops the operator and the gateways for all namespaces.
+func keepDecodable(field *schema) {
+	switch {
+	case field.XIntOrString && field.Pattern != "":
+		field.Pattern = quantityPattern
+	// Kubernetes 1.34 does not enforce this format.
+	case field.XIntOrString || field.Format == "int32":
+		field.Minimum = cmp.Or(field.Minimum, new(float64(math.MinInt32)))
+		field.Maximum = cmp.Or(field.Maximum, new(float64(math.MaxInt32)))
+	}
+}
+
+// The API server takes 3.0000000000000004 for an integer, and stores it. CEL does not, and a
+// comparison has it read every field.
+func refuseNearIntegers(spec *schema) {
+	spec.XValidations = append(spec.XValidations, apiextensionsv1.ValidationRule{
+		Rule: "self == self", Message: "a field that takes a whole number has a fraction; round it",
+	})
+}
+
 func edit(parent *schema, name string, change func(*schema)) {
 	if property, ok := parent.Properties[name]; ok {
 		change(&property)
@@ -75,18 +107,19 @@ func edit(parent *schema, name string, change func(*schema)) {
 	}
 }
 
-func dropNestedDescriptions(parent *schema) {
-	drop := func(child *schema) {
-		child.Description = ""
-		dropNestedDescriptions(child)
+// editNested changes every schema below parent.
+func editNested(parent *schema, change func(*schema)) {
+	visit := func(child *schema) {
+		change(child)
+		editNested(child, change)
 	}
 	for name := range parent.Properties {
-		edit(parent, name, drop)
+		edit(parent, name, visit)
 	}
 	if parent.Items != nil {
-		drop(parent.Items.Schema)
+		visit(parent.Items.Schema)
 	}
 	if parent.AdditionalProperties != nil && parent.AdditionalProperties.Schema != nil {
-		drop(parent.AdditionalProperties.Schema)
+		visit(parent.AdditionalProperties.Schema)
 	}
 }

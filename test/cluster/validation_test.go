@@ -80,6 +80,30 @@ var _ = Describe("Applying a ModelDeployment", func() {
 		}
 	})
 
+	// One such object would fail every list of its kind, in all namespaces.
+	It("refuses numbers that the operator could not decode", func() {
+		for field, engine := range map[string]string{
+			"limits.memory":    `resources: {limits: {memory: "1e1.5"}}`,
+			"requests.memory":  `resources: {requests: {memory: "1e-999"}}`,
+			"requests.cpu":     `resources: {requests: {cpu: "` + strings.Repeat("9", 100) + `"}}`,
+			"httpGet.port":     `livenessProbe: {httpGet: {port: 2147483648}}`,
+			"tcpSocket.port":   `livenessProbe: {tcpSocket: {port: -2147483649}}`,
+			"failureThreshold": `livenessProbe: {failureThreshold: 2147483648}`,
+			"runAsUser":        `securityContext: {runAsUser: 1e+19}`,
+		} {
+			Expect(trySpec(`model: m, template: {spec: {containers: [{name: vllm, `+engine+`}]}}`)).To(MatchError(ContainSubstring(field)), engine)
+		}
+		for _, spec := range []string{
+			`model: m, gpus: 3.0000000000000004`,
+			`model: m, template: {spec: {initContainers: [{name: a, image: a, ports: [{containerPort: 80, hostPort: 80.00000000001}]}]}}`,
+			`model: m, template: {spec: {containers: [{name: vllm, readinessProbe: {httpGet: {port: 80.00000000001}}}]}}`,
+		} {
+			Expect(trySpec(spec)).To(MatchError(ContainSubstring("round it")), spec)
+		}
+		Expect(trySpec(`model: m, pool: {name: p, priority: 3000000000}`)).To(MatchError(ContainSubstring("spec.pool.priority")))
+		Expect(tryApply(benchmarkManifest("b", `modelRef: {name: m}, sleep: {}, seed: 20261225120000`))).To(MatchError(ContainSubstring("spec.seed")))
+	})
+
 	It("accepts what only looks wrong", func() {
 		for _, spec := range []string{
 			`model: /models/a model, args: [--model-impl=vllm, --enable-lora, --portal]`,
@@ -89,6 +113,8 @@ var _ = Describe("Applying a ModelDeployment", func() {
 			`model: m, sleep: {schedules: [{cron: "*/15 8-17,22 1,15 JAN-jun mon-fri", duration: 10h, timeZone: America/Argentina/Buenos_Aires}]}`,
 			`model: m, sleep: {schedules: [{cron: "0,30 * * * *", duration: 1m}, {cron: "5 0-23/2 * * 0", duration: 1m}]}`,
 			`model: m, template: {metadata: {labels: {team: a}}, spec: {tolerations: [{operator: Exists}]}}`,
+			`model: m, template: {spec: {containers: [{name: vllm, livenessProbe: {httpGet: {port: http}}, readinessProbe: {tcpSocket: {port: 8000}},
+				resources: {limits: {cpu: 2, memory: "129e6"}, requests: {cpu: ".5", memory: 1.5Gi, ephemeral-storage: 500M}}}]}}`,
 		} {
 			Expect(trySpec(spec)).To(Succeed(), spec)
 		}

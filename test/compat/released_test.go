@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,11 +18,14 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/bench/job"
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/instrument"
+	"catnap.dev/catnap/internal/workload"
 )
 
 var freeze = flag.String("freeze", "", "write today's shape to released/NAME/shape.txt")
 
-// messages are by who writes them. The last two travel in Secrets.
+// messages are by who writes them, or else by what they are. Settings and credentials travel in
+// Secrets, and facts and peaks are a supervisor's answers to a runner, which may be newer.
 var messages = map[string]reflect.Type{
 	"operator":    reflect.TypeFor[control.Command](),
 	"supervisor":  reflect.TypeFor[control.Report](),
@@ -29,6 +33,8 @@ var messages = map[string]reflect.Type{
 	"runner":      reflect.TypeFor[job.State](),
 	"settings":    reflect.TypeFor[control.Settings](),
 	"credentials": reflect.TypeFor[control.GatewayCredentials](),
+	"facts":       reflect.TypeFor[instrument.Facts](),
+	"peaks":       reflect.TypeFor[instrument.Peaks](),
 }
 
 // enumerated are the values that messages spell out, which reflection cannot find.
@@ -40,6 +46,8 @@ var enumerated = []any{
 	control.MoveStart, control.MoveWake, control.MoveSleep, control.MoveStop,
 }
 
+var metricRow = regexp.MustCompile("(?m)^\\| `(catnap_\\w+)` \\| (\\w+) \\| ([^|]+) \\|")
+
 func currentShape(g *WithT) shape {
 	s := shape{}
 	for _, path := range glob(g, "../../config/crd/bases/*.yaml") {
@@ -47,8 +55,20 @@ func currentShape(g *WithT) shape {
 		g.Expect(yaml.Unmarshal([]byte(read(g, path)), &crd)).To(Succeed())
 		s.addCRD(crd)
 	}
+	var values map[string]any
+	g.Expect(json.Unmarshal([]byte(read(g, "../../charts/catnap/values.schema.json")), &values)).To(Succeed())
+	s.addSchema("chart", values)
+	// A test of internal/metrics holds this table to what is exported.
+	for _, row := range metricRow.FindAllStringSubmatch(read(g, "../../docs/monitoring.md"), -1) {
+		s[row[1]] = constraints{"type": row[2], "labels": row[3]}
+	}
 	for name, message := range messages {
 		s.addMessage(control.Version+"/"+name, message)
+	}
+	for name, value := range constants(g) {
+		var decoded any
+		g.Expect(json.Unmarshal([]byte(compact(value)), &decoded)).To(Succeed())
+		s["constants/"+name] = constraints{"value": decoded}
 	}
 	return s
 }
@@ -86,6 +106,9 @@ func TestStoredObjectsAreReadWhole(t *testing.T) {
 			object, err := scheme.New(meta.GroupVersionKind())
 			g.Expect(err).NotTo(HaveOccurred())
 			expectReadWhole(g, item, object)
+			if model, ok := object.(*v1alpha1.ModelDeployment); ok {
+				g.Expect(workload.Revision(&model.Spec)).To(Equal(model.Status.Revision), "an upgrade would restart %s", model.Name)
+			}
 			kinds = append(kinds, meta.Kind)
 		}
 		g.Expect(kinds).To(ContainElements("ModelDeployment", "GPUPool", "ModelBenchmark", "BenchmarkReport"))

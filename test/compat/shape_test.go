@@ -44,12 +44,14 @@ func (s shape) addSchema(path string, schema map[string]any) {
 	for keyword, value := range schema {
 		switch keyword {
 		case "description":
-		case "properties":
+		case "properties", "definitions":
 			for name, property := range value.(map[string]any) {
 				s.addSchema(path+"."+name, property.(map[string]any))
 			}
 		case "items", "additionalProperties":
-			s.addSchema(path+"[]", value.(map[string]any))
+			if element, isSchema := value.(map[string]any); isSchema {
+				s.addSchema(path+"[]", element)
+			}
 		case celRules:
 			var rules []any
 			for _, rule := range value.([]any) {

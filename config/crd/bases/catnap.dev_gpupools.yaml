@@ -114,7 +114,7 @@ spec:
                 default: 512Mi
                 description: headroom is the memory that must stay free on each GPU
                   after a start or a wake.
-                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a size from 0 to under 1Ti, such as 512Mi
@@ -141,6 +141,9 @@ spec:
                   rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                     <= duration('24h')
             type: object
+            x-kubernetes-validations:
+            - message: a field that takes a whole number has a fraction; round it
+              rule: self == self
           status:
             default:
               observedGeneration: -1
@@ -149,6 +152,8 @@ spec:
               awake:
                 description: awake counts the members that are awake.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               conditions:
                 description: conditions follow kstatus. The others are warnings, present
@@ -227,7 +232,7 @@ spec:
                       - type: integer
                       - type: string
                       description: free is what nobody uses.
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     members:
                       description: members lists this pool's pods on the GPU.
@@ -240,7 +245,7 @@ spec:
                             - type: string
                             description: holds is the memory that it has on this GPU
                               now.
-                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                             x-kubernetes-int-or-string: true
                           message:
                             description: message says what keeps it from the GPU.
@@ -255,7 +260,7 @@ spec:
                             description: |-
                               needs is the memory that it takes when awake: as measured, or with no engine, the share
                               that its --gpu-memory-utilization names.
-                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                             x-kubernetes-int-or-string: true
                           pod:
                             description: pod names the pod.
@@ -292,21 +297,21 @@ spec:
                       - type: integer
                       - type: string
                       description: otherPools is in use by members of other pools.
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     total:
                       anyOf:
                       - type: integer
                       - type: string
                       description: total is the GPU's memory.
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     unexplained:
                       anyOf:
                       - type: integer
                       - type: string
                       description: unexplained is in use by no member of any pool.
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     uuid:
                       description: uuid identifies the GPU.
@@ -322,10 +327,14 @@ spec:
                   gpusSaved is the GPUs that the replicas which have served would take by themselves, less
                   those that they share. It is absent while any member cannot name its GPUs.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               members:
                 description: members counts the pods that have reported from a GPU.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               observedGeneration:
                 description: observedGeneration is the generation that this status
@@ -341,6 +350,8 @@ spec:
                 description: waiting counts the members that wait for a turn to start
                   or wake.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             type: object
         type: object

@@ -121,6 +121,7 @@ spec:
                   seed decides arrivals, lengths and the choice of prompts. Default: a new one, which the
                   report records. Whatever it is, no run finds another's prompts in the prefix cache.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               serving:
@@ -135,6 +136,8 @@ spec:
                     description: 'burstiness shapes the gaps between arrivals: 1 is
                       Poisson, less is burstier, and inf is even.'
                     maxLength: 16
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number above 0, such as 1 or "0.5", or inf
@@ -542,6 +545,8 @@ spec:
                       - type: integer
                       - type: string
                       maxLength: 16
+                      maximum: 2147483647
+                      minimum: -2147483648
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: must be a number above 0, such as 4 or "0.5", or
@@ -637,6 +642,7 @@ spec:
                     description: minDecodeTokensPerSecond bounds the decode phase's
                       throughput.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   minFreedPercent:
@@ -649,6 +655,7 @@ spec:
                   minOutputTokensPerSecond:
                     description: minOutputTokensPerSecond bounds the output throughput.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                 type: object
@@ -711,7 +718,11 @@ spec:
               rule: has(self.serving) || !has(self.thresholds) || !(has(self.thresholds.maxP99TTFT)
                 || has(self.thresholds.maxP99TPOT) || has(self.thresholds.maxP99E2E)
                 || has(self.thresholds.minOutputTokensPerSecond) || has(self.thresholds.maxFailedPercent))
+            - message: a field that takes a whole number has a fraction; round it
+              rule: self == self
           status:
+            default:
+              observedGeneration: -1
             description: status says how far the benchmark has got.
             properties:
               completionTime:
@@ -816,7 +827,7 @@ spec:
                     - type: integer
                     - type: string
                     description: freed is the GPU memory that a sleep freed.
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   gpu:
                     description: gpu is the GPU's product name.
@@ -841,6 +852,8 @@ spec:
                   warnings:
                     description: warnings counts those of all runs.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                 type: object
             type: object

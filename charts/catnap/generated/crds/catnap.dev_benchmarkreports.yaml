@@ -113,6 +113,8 @@ spec:
                         gpus:
                           description: gpus is the number that the engine uses.
                           format: int32
+                          maximum: 2147483647
+                          minimum: -2147483648
                           type: integer
                         image:
                           description: image is the engine's.
@@ -129,7 +131,7 @@ spec:
                           - type: string
                           description: otherGPUMemory is the most that was seen in
                             use by others on the same GPUs.
-                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
                         otherRequests:
                           description: otherRequests counts those that others sent
@@ -207,7 +209,7 @@ spec:
                                   - type: string
                                   description: maxAllocated is PyTorch's own peak
                                     of memory in tensors.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxGlobalVRAM:
                                   anyOf:
@@ -215,7 +217,7 @@ spec:
                                   - type: string
                                   description: maxGlobalVRAM is what was in use on
                                     the GPUs, by anyone.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxProcessVRAM:
                                   anyOf:
@@ -223,7 +225,7 @@ spec:
                                   - type: string
                                   description: maxProcessVRAM is what the engine's
                                     processes used of that.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxRAM:
                                   anyOf:
@@ -231,7 +233,7 @@ spec:
                                   - type: string
                                   description: maxRAM is the resident memory of all
                                     the engine's processes.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxReserved:
                                   anyOf:
@@ -239,7 +241,7 @@ spec:
                                   - type: string
                                   description: maxReserved is PyTorch's own peak of
                                     memory reserved.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                               type: object
                             throughput:
@@ -311,7 +313,7 @@ spec:
                                   - type: string
                                   description: maxAllocated is PyTorch's own peak
                                     of memory in tensors.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxGlobalVRAM:
                                   anyOf:
@@ -319,7 +321,7 @@ spec:
                                   - type: string
                                   description: maxGlobalVRAM is what was in use on
                                     the GPUs, by anyone.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxProcessVRAM:
                                   anyOf:
@@ -327,7 +329,7 @@ spec:
                                   - type: string
                                   description: maxProcessVRAM is what the engine's
                                     processes used of that.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxRAM:
                                   anyOf:
@@ -335,7 +337,7 @@ spec:
                                   - type: string
                                   description: maxRAM is the resident memory of all
                                     the engine's processes.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxReserved:
                                   anyOf:
@@ -343,7 +345,7 @@ spec:
                                   - type: string
                                   description: maxReserved is PyTorch's own peak of
                                     memory reserved.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                               type: object
                             throughput:
@@ -414,7 +416,7 @@ spec:
                                   - type: string
                                   description: maxAllocated is PyTorch's own peak
                                     of memory in tensors.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxGlobalVRAM:
                                   anyOf:
@@ -422,7 +424,7 @@ spec:
                                   - type: string
                                   description: maxGlobalVRAM is what was in use on
                                     the GPUs, by anyone.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxProcessVRAM:
                                   anyOf:
@@ -430,7 +432,7 @@ spec:
                                   - type: string
                                   description: maxProcessVRAM is what the engine's
                                     processes used of that.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxRAM:
                                   anyOf:
@@ -438,7 +440,7 @@ spec:
                                   - type: string
                                   description: maxRAM is the resident memory of all
                                     the engine's processes.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxReserved:
                                   anyOf:
@@ -446,7 +448,7 @@ spec:
                                   - type: string
                                   description: maxReserved is PyTorch's own peak of
                                     memory reserved.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                               type: object
                             throughput:
@@ -517,7 +519,7 @@ spec:
                                   - type: string
                                   description: maxAllocated is PyTorch's own peak
                                     of memory in tensors.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxGlobalVRAM:
                                   anyOf:
@@ -525,7 +527,7 @@ spec:
                                   - type: string
                                   description: maxGlobalVRAM is what was in use on
                                     the GPUs, by anyone.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxProcessVRAM:
                                   anyOf:
@@ -533,7 +535,7 @@ spec:
                                   - type: string
                                   description: maxProcessVRAM is what the engine's
                                     processes used of that.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxRAM:
                                   anyOf:
@@ -541,7 +543,7 @@ spec:
                                   - type: string
                                   description: maxRAM is the resident memory of all
                                     the engine's processes.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxReserved:
                                   anyOf:
@@ -549,7 +551,7 @@ spec:
                                   - type: string
                                   description: maxReserved is PyTorch's own peak of
                                     memory reserved.
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                               type: object
                             throughput:
@@ -567,6 +569,8 @@ spec:
                     repeat:
                       description: repeat counts from 1.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     serving:
                       description: serving has the serving suite's result at each
@@ -580,6 +584,8 @@ spec:
                             description: completed counts the requests whose stream
                               gave a finish reason and no error.
                             format: int32
+                            maximum: 2147483647
+                            minimum: -2147483648
                             type: integer
                           duration:
                             description: duration lasts from the schedule's start
@@ -636,6 +642,8 @@ spec:
                           failed:
                             description: failed counts the rest.
                             format: int32
+                            maximum: 2147483647
+                            minimum: -2147483648
                             type: integer
                           failures:
                             description: failures counts them by cause, commonest
@@ -651,6 +659,8 @@ spec:
                                 count:
                                   description: count is the number of requests.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                               required:
                               - cause
@@ -919,7 +929,7 @@ spec:
                                 - type: string
                                 description: sleeping is the GPU memory in use while
                                   asleep.
-                                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                 x-kubernetes-int-or-string: true
                               wake:
                                 description: wake is the length of the wake calls.
@@ -983,6 +993,8 @@ spec:
                         level:
                           description: level is the sleep level.
                           format: int32
+                          maximum: 2147483647
+                          minimum: -2147483648
                           type: integer
                         memory:
                           description: memory is that of the first cycle.
@@ -993,14 +1005,14 @@ spec:
                               - type: string
                               description: awake is what was in use just before the
                                 sleep or, before any sleep, after the start.
-                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
                             freed:
                               anyOf:
                               - type: integer
                               - type: string
                               description: freed is awake less sleeping.
-                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
                             freedPercent:
                               description: freedPercent is freed as a share of awake,
@@ -1015,7 +1027,7 @@ spec:
                               - type: string
                               description: hostRAM is the resident memory of the engine's
                                 processes, summed.
-                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
                             measuredAt:
                               description: measuredAt is when these figures were taken.
@@ -1027,7 +1039,7 @@ spec:
                               - type: string
                               description: sleeping is what was in use just after
                                 the sleep.
-                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
                             source:
                               description: source says how awake, sleeping and freed
@@ -1042,15 +1054,16 @@ spec:
                               - type: integer
                               - type: string
                               description: total is the size of the GPUs.
-                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
                             weights:
                               anyOf:
                               - type: integer
                               - type: string
                               description: weights is the size of the weights, from
-                                vLLM's log.
-                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                vLLM's log. It is absent unless every worker logs
+                                its share.
+                              pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
                           required:
                           - measuredAt
@@ -1084,7 +1097,7 @@ spec:
                           - type: string
                           description: sleepingGrowth is the last cycle's sleeping
                             memory less the first's. It takes two cycles.
-                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
                         wake:
                           description: wake times the engine's wake calls, with the
@@ -1163,6 +1176,8 @@ spec:
                 description: seed repeats the same arrivals and lengths when given
                   as spec.seed.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               spec:
                 description: spec is what was asked for.
@@ -1225,6 +1240,7 @@ spec:
                       seed decides arrivals, lengths and the choice of prompts. Default: a new one, which the
                       report records. Whatever it is, no run finds another's prompts in the prefix cache.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   serving:
@@ -1239,6 +1255,8 @@ spec:
                         description: 'burstiness shapes the gaps between arrivals:
                           1 is Poisson, less is burstier, and inf is even.'
                         maxLength: 16
+                        maximum: 2147483647
+                        minimum: -2147483648
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be a number above 0, such as 1 or "0.5", or
@@ -1650,6 +1668,8 @@ spec:
                           - type: integer
                           - type: string
                           maxLength: 16
+                          maximum: 2147483647
+                          minimum: -2147483648
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be a number above 0, such as 4 or "0.5",
@@ -1746,6 +1766,7 @@ spec:
                         description: minDecodeTokensPerSecond bounds the decode phase's
                           throughput.
                         format: int32
+                        maximum: 2147483647
                         minimum: 0
                         type: integer
                       minFreedPercent:
@@ -1758,6 +1779,7 @@ spec:
                       minOutputTokensPerSecond:
                         description: minOutputTokensPerSecond bounds the output throughput.
                         format: int32
+                        maximum: 2147483647
                         minimum: 0
                         type: integer
                     type: object
@@ -1835,7 +1857,7 @@ spec:
                     - type: integer
                     - type: string
                     description: freed is the GPU memory that a sleep freed.
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   gpu:
                     description: gpu is the GPU's product name.
@@ -1860,6 +1882,8 @@ spec:
                   warnings:
                     description: warnings counts those of all runs.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                 type: object
             required:
