@@ -22,6 +22,9 @@ import (
 // refusedError is an object that the API server will never take, which ends the benchmark.
 type refusedError struct{ error }
 
+// errDeleted ends a reconcile of a benchmark that only the cache still has.
+var errDeleted = errors.New("the benchmark has been deleted")
+
 // act carries out a step. It returns that step, or an End if an object was refused.
 func (r *Reconciler) act(ctx context.Context, seen lifecycle.Observation, step lifecycle.Step, memory *memory) (lifecycle.Step, error) {
 	var err error
@@ -100,6 +103,12 @@ func (r *Reconciler) assign(assignment *control.Assignment, memory *memory) (err
 // writeReport returns the report as it is stored, which is an earlier attempt's if one got through.
 // One that a quota or a policy has refused for too long comes back failed, and without a name.
 func (r *Reconciler) writeReport(ctx context.Context, seen lifecycle.Observation, failure string, memory *memory) (*v1alpha1.BenchmarkReport, error) {
+	// The failure may be the loss of its Job or its copy, seen before the deletion that caused it.
+	if failure != "" {
+		if err := r.confirmExists(ctx, seen.Benchmark); err != nil {
+			return nil, err
+		}
+	}
 	var runs []v1alpha1.Run
 	if state := seen.Runner.Report; state != nil {
 		runs = state.Runs
@@ -128,6 +137,17 @@ func (r *Reconciler) writeReport(ctx context.Context, seen lifecycle.Observation
 		return nil, fmt.Errorf("writing the report: %w", err)
 	}
 	return report, nil
+}
+
+func (r *Reconciler) confirmExists(ctx context.Context, benchmark *v1alpha1.ModelBenchmark) error {
+	var live v1alpha1.ModelBenchmark
+	if err := r.API.Get(ctx, client.ObjectKeyFromObject(benchmark), &live); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if live.UID != benchmark.UID || !live.DeletionTimestamp.IsZero() {
+		return errDeleted
+	}
+	return nil
 }
 
 func (r *Reconciler) storedReport(ctx context.Context, benchmark *v1alpha1.ModelBenchmark) (*v1alpha1.BenchmarkReport, error) {

@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,4 +38,32 @@ func TestAReportThatStaysRefusedEndsItsBenchmark(t *testing.T) {
 	g.Expect(lifecycle.Final(seen.Benchmark, report)).To(And(
 		HaveField("Phase", v1alpha1.BenchmarkFailed), HaveField("LatestReport", BeEmpty()), HaveField("Summary.GPU", "Simulated GPU"),
 		HaveField("Conditions", ContainElement(HaveField("Message", ContainSubstring("exceeded quota"))))))
+}
+
+// storing is an API server with one benchmark, or with nil none.
+type storing struct {
+	client.Reader
+	benchmark *metav1.ObjectMeta
+}
+
+func (s storing) Get(_ context.Context, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+	if s.benchmark == nil {
+		return apierrors.NewNotFound(schema.GroupResource{Resource: "modelbenchmarks"}, key.Name)
+	}
+	object.(*v1alpha1.ModelBenchmark).ObjectMeta = *s.benchmark
+	return nil
+}
+
+func TestADeletedBenchmarkGetsNoReportOfFailure(t *testing.T) {
+	cached := metav1.ObjectMeta{UID: "first"}
+	write := func(stored *metav1.ObjectMeta) error {
+		r := &Reconciler{Client: fullQuota{}, API: storing{benchmark: stored}}
+		_, err := r.writeReport(t.Context(), lifecycle.Observation{Benchmark: &v1alpha1.ModelBenchmark{ObjectMeta: cached}}, "its copy was deleted", &memory{})
+		return err
+	}
+	g := NewWithT(t)
+	for _, stored := range []*metav1.ObjectMeta{nil, {UID: "second"}, {UID: "first", DeletionTimestamp: new(metav1.Now())}} {
+		g.Expect(write(stored)).To(MatchError(errDeleted), "%v", stored)
+	}
+	g.Expect(write(&cached)).To(MatchError(ContainSubstring("exceeded quota")), "one that exists gets as far as the write")
 }

@@ -4,6 +4,7 @@ package modelbenchmark
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,6 +101,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	}
 	if memory.report, err = r.writeReport(ctx, seen, step.Failure, memory); writes.IsRefusal(err) {
 		return r.showProgress(ctx, benchmark, lifecycle.Step{Progress: err.Error()}, memory)
+	} else if errors.Is(err, errDeleted) {
+		return ctrl.Result{}, nil
 	} else if err != nil {
 		return ctrl.Result{}, err
 	}
