@@ -104,16 +104,6 @@ func systemPods(component string) []corev1.Pod {
 	return podsIn(systemNamespace, client.MatchingLabels{"app.kubernetes.io/component": component})
 }
 
-// holdAt replaces the points at which a pod's engine blocks a request that has an id.
-func holdAt(pod *corev1.Pod, points ...engine.Point) {
-	GinkgoHelper()
-	args := []string{"exec", pod.Name, "--", "fixture", "hold"}
-	for _, point := range points {
-		args = append(args, string(point))
-	}
-	kubectl(args...)
-}
-
 // did returns what the engines of a pod have done. It also holds them to the first invariant.
 func did(pod *corev1.Pod, kinds ...engine.Kind) (events []engine.Event) {
 	GinkgoHelper()

@@ -17,7 +17,7 @@ import (
 func (m *model) openStreams() (finish func() []proxytest.Answer) {
 	GinkgoHelper()
 	pod := m.pod()
-	holdAt(pod, engine.PointSecondToken)
+	kubectl("exec", pod.Name, "--", "fixture", "hold", string(engine.PointSecondToken))
 	streams := []func() proxytest.Answer{m.openStream(m.service())}
 	for _, gateway := range systemPods("gateway") {
 		streams = append(streams, m.openStream(m.gatewayPod(&gateway)))
@@ -25,7 +25,8 @@ func (m *model) openStreams() (finish func() []proxytest.Answer) {
 	Eventually(did).WithArguments(pod, engine.KindHeld).Should(HaveLen(len(streams)))
 	return func() (answers []proxytest.Answer) {
 		GinkgoHelper()
-		holdAt(pod)
+		// A pod that is stopping may end before this command does. The answers show that it worked.
+		_ = kubectlCommand("exec", pod.Name, "--", "fixture", "hold").Run()
 		for _, rest := range streams {
 			answers = append(answers, rest())
 		}
