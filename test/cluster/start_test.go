@@ -15,7 +15,7 @@ import (
 
 var _ = Describe("Starting", func() {
 	It("may take any time, as may a sleep, without failing liveness", Label("scenario-31"), func() {
-		m := draft("m", "").holdAt(engine.PointStart).apply().listed("")
+		m := draft("m", "").holdAt(engine.PointStart).apply()
 		m.awaitHeld(engine.PointStart)
 		held := m.send(call{})
 		container := m.pod().Spec.Containers[0]
@@ -58,7 +58,7 @@ var _ = Describe("Starting", func() {
 		Eventually(m.ask).WithArguments(call{key: "sesame"}).Should(SatisfyAll(HaveField("Status", http.StatusServiceUnavailable), adviseRetry()))
 
 		createSecret("keys", map[string]string{"m": "sesame"})
-		Expect(m.ready().listed("sesame").ask(call{key: "sesame"})).To(beAnsweredBy("m"))
+		m.ready().served("sesame")
 	},
 		Entry("for the API key", "apiKeySecretRef: {name: keys, key: m}"),
 		Entry("for a variable", "env: [{name: HF_TOKEN, valueFrom: {secretKeyRef: {name: keys, key: m}}}]"),
@@ -74,7 +74,7 @@ var _ = Describe("Starting", func() {
 		Expect(m.ask(call{})).To(SatisfyAll(beRefused(http.StatusServiceUnavailable, "model_failed", cause), adviseRetry()))
 
 		m.behave(func(b *engine.Behaviour) { b.StartError = "" })
-		Expect(m.ready().ask(call{})).To(beAnsweredBy("m"))
+		m.ready().served("")
 	})
 
 	DescribeTable("says why it cannot", func(spec, condition string, words ...string) {
