@@ -17,7 +17,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -110,11 +109,6 @@ func (c *Cluster) Done() <-chan struct{} { return c.healthy.Done() }
 
 // Err says why Done was closed.
 func (c *Cluster) Err() error { return context.Cause(c.healthy) }
-
-// Signal signals the first process of a running container.
-func (c *Cluster) Signal(namespace, pod, container string, signal syscall.Signal) error {
-	return c.node.Signal(namespace, pod, container, signal)
-}
 
 // PodLog returns all that a container has printed, across restarts, even after its pod is deleted.
 func (c *Cluster) PodLog(namespace, pod, container string) (string, error) {

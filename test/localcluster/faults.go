@@ -25,6 +25,15 @@ func (c *Cluster) Process(namespace, pod, container string) (Process, error) {
 	return run, nil
 }
 
+// Signal signals the first process of a running container.
+func (c *Cluster) Signal(namespace, pod, container string, signal syscall.Signal) error {
+	run, err := c.Process(namespace, pod, container)
+	if err != nil {
+		return err
+	}
+	return run.Signal(signal)
+}
+
 // Pods lists pods as the node last heard of them, so it works while the API server is down.
 func (c *Cluster) Pods() corelisters.PodLister { return c.node.Pods() }
 

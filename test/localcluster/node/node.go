@@ -18,7 +18,6 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +27,8 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"catnap.dev/catnap/test/localcluster/internal/process"
 )
 
 // Name is the name of the Node object.
@@ -158,16 +159,16 @@ func (n *Node) Pods() corelisters.PodLister {
 	return n.informers.Core().V1().Pods().Lister()
 }
 
-// Signal signals the first process of a running container.
-func (n *Node) Signal(namespace, podName, containerName string, signal syscall.Signal) error {
+// Process returns a container's latest run, which may have ended.
+func (n *Node) Process(namespace, podName, containerName string) (*process.Process, error) {
 	c, err := n.findContainer(namespace, podName, containerName)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if latest := c.snapshot().latest; latest != nil && latest.process != nil && latest.process.Signal(signal) == nil {
-		return nil
+	if latest := c.snapshot().latest; latest != nil && latest.process != nil {
+		return latest.process, nil
 	}
-	return fmt.Errorf("container %q of pod %s/%s has no process", containerName, namespace, podName)
+	return nil, fmt.Errorf("container %q of pod %s/%s has no process", containerName, namespace, podName)
 }
 
 func (n *Node) findContainer(namespace, podName, containerName string) (*container, error) {

@@ -115,7 +115,7 @@ func TestFailedStartNamesTheCauseAndTheLog(t *testing.T) {
 }
 
 func TestInterruptedUp(t *testing.T) {
-	c := newCheckout(t, "testdata/healthy")
+	c := newCheckout(t, "testdata/unschedulable")
 	up, output := c.start("up")
 	c.Eventually(c.processes).Should(ContainElement(ContainSubstring("kube-apiserver")))
 	c.Expect(up.Process.Signal(syscall.SIGINT)).To(Succeed())
