@@ -46,6 +46,5 @@ go test "${build[@]}" -vet=off -c -o "$out/" ./test/e2e
 ginkgo=$(go tool -n ginkgo)
 pack_fixtures
 
-# Each model's pod asks for half a core, so two nodes of two cores have room for four specs at a time.
 export PATH=$PWD/bin:$PWD/bin/helm/bin:$PWD/bin/kubernetes:$PATH
 exec "${launcher[@]}" "$ginkgo" run --procs=4 --timeout=20m --no-color "$@" "$out/e2e.test"
