@@ -32,7 +32,8 @@ func TestATokenOpensOneDoorOfOnePod(t *testing.T) {
 			request, answer := httptest.NewRequestWithContext(t.Context(), http.MethodGet, PathStream, nil), httptest.NewRecorder()
 			request.Header.Set("Authorization", "Bearer "+c.token)
 			handler.ServeHTTP(answer, request)
-			g.Expect(answer.Code != http.StatusUnauthorized).To(Equal(door == c.opens), "%s, at the %s", name, door)
+			opened := answer.Code != http.StatusUnauthorized
+			g.Expect(opened).To(Equal(door == c.opens), "%s, at the %s", name, door)
 		}
 	}
 }
