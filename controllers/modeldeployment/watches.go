@@ -22,7 +22,6 @@ import (
 	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
-	"catnap.dev/catnap/internal/secrets"
 )
 
 const (
@@ -72,9 +71,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 		Watches(&corev1.Pod{}, enqueue(r.modelInLabel)).
 		Watches(&v1alpha1.ModelDeployment{}, enqueue(r.rivals), builder.WithPredicates(namesChanged)).
 		Watches(&v1alpha1.GPUPool{}, enqueue(r.membersOfPool), builder.WithPredicates(poolChanged)).
-		WatchesMetadata(&corev1.Secret{}, enqueue(func(ctx context.Context, secret client.Object) ([]v1alpha1.ModelDeployment, error) {
-			return secrets.Users(ctx, r.Client, secret)
-		})).
+		WatchesMetadata(&corev1.Secret{}, enqueue(r.Secrets.Changed)).
 		Watches(&v1alpha1.ModelBenchmark{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, benchmark client.Object) []ctrl.Request {
 			name := benchmark.(*v1alpha1.ModelBenchmark).Spec.ModelRef.Name
 			return []ctrl.Request{{NamespacedName: types.NamespacedName{Namespace: benchmark.GetNamespace(), Name: name}}}

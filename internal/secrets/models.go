@@ -37,6 +37,16 @@ func Users(ctx context.Context, cache client.Reader, secret client.Object) ([]v1
 	return models.Items, err
 }
 
+// Changed returns the Users of a Secret that was changed or deleted. If it has none, no read will
+// replace what was fetched of it, so that is dropped here.
+func (r *Reader) Changed(ctx context.Context, secret client.Object) ([]v1alpha1.ModelDeployment, error) {
+	users, err := Users(ctx, r.cache, secret)
+	if len(users) == 0 {
+		r.Forget(client.ObjectKeyFromObject(secret))
+	}
+	return users, err
+}
+
 // ErrUnusableKey marks an API key that the user must mend, as against a failure to read it.
 var ErrUnusableKey = errors.New("spec.apiKeySecretRef")
 
