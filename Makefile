@@ -70,7 +70,7 @@ down: ## End the local cluster.
 
 .PHONY: test
 test: local-cluster ## Run the tests, on a real control plane with a simulated engine and GPU.
-	go test $(TEST_FLAGS) -count=1 -timeout=15m $$(go list ./... | grep -v /test/cluster)
+	go list ./... | grep -v /test/cluster | xargs -r go test $(TEST_FLAGS) -count=1 -timeout=15m
 	go tool ginkgo run $(TEST_FLAGS) --procs=$(TEST_PROCS) --timeout=20m --no-color ./test/cluster
 
 # The rest would compile Kubernetes' libraries a second time; make test RACE=1 covers it.

@@ -2,6 +2,9 @@ module catnap.dev/catnap
 
 go 1.26.7
 
+// Tools are installed here while ./... is walked, and a file that vanishes fails the walk.
+ignore ./bin
+
 require (
 	github.com/NVIDIA/go-nvml v0.13.5-0
 	github.com/coder/websocket v1.8.16
