@@ -69,15 +69,9 @@ down: ## End the local cluster.
 	@if [ -x bin/localcluster ]; then bin/localcluster down; fi
 
 .PHONY: test
-test: local-cluster ## Run the tests, on a real control plane with a simulated engine and GPU.
+test: local-cluster ## Run the tests, on a real control plane with a simulated engine and GPU; RACE=1 adds the race detector.
 	go list ./... | grep -v /test/cluster | xargs -r go test $(TEST_FLAGS) -count=1 -timeout=15m
 	go tool ginkgo run $(TEST_FLAGS) --procs=$(TEST_PROCS) --timeout=20m --no-color ./test/cluster
-
-# The rest would compile Kubernetes' libraries a second time; make test RACE=1 covers it.
-.PHONY: test-race
-test-race: build simulators ## Run the supervisor and the request path under the race detector.
-	go build -race -o bin/ ./cmd/catnap-supervisor
-	go test -race -vet=off -count=1 ./internal/{control,group,instrument,proxy,supervisor} ./test/supervisor
 
 .PHONY: test-vllm
 test-vllm: local-cluster ## Run the contract and the main story against real vLLM on the CPU.
