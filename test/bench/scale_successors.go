@@ -12,18 +12,23 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"catnap.dev/catnap/internal/stats"
 	"catnap.dev/catnap/internal/units"
 	"catnap.dev/catnap/internal/workload"
 	"catnap.dev/catnap/test/bench/crowd"
 	"catnap.dev/catnap/test/localcluster"
 )
 
-const unrelatedNamespace = "unrelated"
+const (
+	unrelatedNamespace = "unrelated"
+	// A peak depends on when the garbage is collected, so one would not do.
+	successions = 5
+)
 
 // measureSuccessors compares new operators, since it is at its start that one lists what a cluster holds.
 func (r *rig) measureSuccessors(ctx context.Context, node *crowd.Node) ([]figure, error) {
 	began := time.Now()
-	without, err := r.replaceOperators(ctx, node)
+	without, err := r.successorsPeaks(ctx, node)
 	if err != nil {
 		return nil, err
 	}
@@ -36,24 +41,42 @@ func (r *rig) measureSuccessors(ctx context.Context, node *crowd.Node) ([]figure
 			return nil, err
 		}
 	}
-	with, err := r.replaceOperators(ctx, node)
+	with, err := r.successorsPeaks(ctx, node)
 	if err != nil {
 		return nil, err
 	}
 	writes, err := r.writesSince(began)
 	return []figure{{
 		name:  "A new operator's memory, with 5,000 unrelated pods and 5,000 Secrets ÷ without",
-		value: float64(with) / float64(without), format: "%.2f", limit: new(1.05),
-		basis: fmt.Sprintf("%s ÷ %s", units.Bytes(with), units.Bytes(without)),
+		value: float64(with.median()) / float64(without.median()), format: "%.2f", limit: new(1.05),
+		basis: fmt.Sprintf("%s ÷ %s", with, without),
 	}, {
-		name:  "API writes for the 1,000 models, by two new operators",
+		name:  "API writes for the 1,000 models, by new operators",
 		value: float64(count(writes, func(w localcluster.Write) bool { return w.Namespace == crowdNamespace })), format: "%.0f", limit: new(0.0),
 	}}, err
 }
 
+type peaks []int64
+
+func (p peaks) median() int64 { return stats.Percentile(p, 50) }
+
+func (p peaks) String() string {
+	return fmt.Sprintf("%s (from %s to %s)", units.Bytes(p.median()), units.Bytes(slices.Min(p)), units.Bytes(slices.Max(p)))
+}
+
+func (r *rig) successorsPeaks(ctx context.Context, node *crowd.Node) (all peaks, err error) {
+	log.Printf("Replacing the operators %d times", successions)
+	all = make(peaks, successions)
+	for i := range all {
+		if all[i], err = r.replaceOperators(ctx, node); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
 // replaceOperators returns the new ones' peak memory, once they have caught up.
 func (r *rig) replaceOperators(ctx context.Context, node *crowd.Node) (int64, error) {
-	log.Print("Replacing the operators")
 	if err := r.client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(catnapNamespace), operatorPods); err != nil {
 		return 0, err
 	}
