@@ -64,7 +64,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		return err
 	}
 
-	if err := c.launch(apiServer,
+	if err := c.launch(apiServer, append(c.options.featureFlags(),
 		"--etcd-servers="+etcdClientURL,
 		"--bind-address="+address.Addr().String(),
 		"--advertise-address="+address.Addr().String(),
@@ -85,11 +85,10 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		// The node is ready from its first moment, and need not wait for a taint to be lifted.
 		"--disable-admission-plugins=TaintNodesByCondition",
 		"--allow-privileged",
-		c.options.featureGates(),
 		fmt.Sprintf("--runtime-config=resource.k8s.io/v1=%t", !c.options.WithoutDRA),
 		"--audit-policy-file="+auditPolicyFile,
 		"--audit-log-path="+c.auditLog(),
-	); err != nil {
+	)...); err != nil {
 		return err
 	}
 	return c.awaitAPIServer(ctx)
@@ -102,14 +101,13 @@ func (c *Cluster) awaitAPIServer(ctx context.Context) error {
 }
 
 func (c *Cluster) startControllers(context.Context) error {
-	common := []string{
-		"--kubeconfig=" + c.Kubeconfig,
+	common := append(c.options.featureFlags(),
+		"--kubeconfig="+c.Kubeconfig,
 		"--leader-elect=false",
 		"--secure-port=0",
-		c.options.featureGates(),
 		"--kube-api-qps=1000",
 		"--kube-api-burst=2000",
-	}
+	)
 	if err := c.launch("kube-scheduler", common...); err != nil {
 		return err
 	}

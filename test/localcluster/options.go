@@ -90,8 +90,16 @@ func (o Options) claimGPUs() int {
 	return claimGPUs
 }
 
-func (o Options) featureGates() string {
-	return fmt.Sprintf("--feature-gates=DynamicResourceAllocation=%t", !o.WithoutDRA)
+// featureFlags are for the API server, the scheduler and the controller manager alike.
+func (o Options) featureFlags() []string {
+	if !o.WithoutDRA {
+		return nil
+	}
+	return []string{
+		// Later versions lock DRA's gate open.
+		"--emulated-version=1.34",
+		"--feature-gates=DynamicResourceAllocation=false,DRAAdminAccess=false,DRAPrioritizedList=false,DRASchedulerFilterTimeout=false",
+	}
 }
 
 func (o Options) program(name string) string {
