@@ -41,12 +41,11 @@ func TestARequestToAServerThatHasVanishedEnds(t *testing.T) {
 	g.Expect(pt.Await(t, answer)).To(pt.BeServed("ok"))
 	g.Eventually(p.pooled).Should(Equal(1))
 
-	// From here on the server's end of the connection drops every packet.
+	// From here on the server's end of the connection drops every packet, since none has so high a TTL.
 	socket, err := first.conn.(*net.TCPConn).SyscallConn()
 	g.Expect(err).NotTo(HaveOccurred())
-	dropAll := &unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
 	g.Expect(socket.Control(func(fd uintptr) {
-		g.Expect(unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, dropAll)).To(Succeed())
+		g.Expect(unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_MINTTL, 255)).To(Succeed())
 	})).To(Succeed())
 
 	g.Expect(pt.Post(t.Context(), f.url, plainBody)).To(pt.BeRefused(http.StatusBadGateway, "connection_lost", "timed out"))
