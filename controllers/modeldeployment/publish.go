@@ -1,8 +1,9 @@
 package modeldeployment
 
 import (
-	"cmp"
 	"context"
+	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -36,9 +37,23 @@ func (r *Reconciler) publish(ctx context.Context, model *v1alpha1.ModelDeploymen
 	memory.statusWritten = time.Now()
 	memory.dropDeparted()
 	r.Metrics.Count(client.ObjectKeyFromObject(model), entries)
-	for _, event := range happenings {
-		r.Events.Eventf(model, nil, event.Type, event.Reason, cmp.Or(event.Action, "Reconcile"), "%s", event.Message)
-	}
+	r.record(model, happenings)
 	writes.Await(ctx, r.Client, model)
 	return 0, nil
+}
+
+// record numbers the actions of a reason's further messages. Of the Events about one version of
+// an object that differ in nothing but their message, the recorder keeps only one.
+func (r *Reconciler) record(model *v1alpha1.ModelDeployment, happenings []status.Event) {
+	messages := map[string][]string{}
+	for _, event := range happenings {
+		if !slices.Contains(messages[event.Reason], event.Message) {
+			messages[event.Reason] = append(messages[event.Reason], event.Message)
+		}
+		action := "Reconcile"
+		if i := slices.Index(messages[event.Reason], event.Message); i > 0 {
+			action += strconv.Itoa(i + 1)
+		}
+		r.Events.Eventf(model, nil, event.Type, event.Reason, action, "%s", event.Message)
+	}
 }

@@ -13,17 +13,12 @@ import (
 	"catnap.dev/catnap/internal/units"
 )
 
-// The API refuses an Event whose note is over 1 KiB, or whose action is over 128 bytes.
-const (
-	maxMessageBytes = 1000
-	maxActionBytes  = 120
-)
+// The API refuses an Event whose note is over 1 KiB.
+const maxMessageBytes = 1000
 
 // Event is a Kubernetes Event about a model.
 type Event struct {
 	Type, Reason, Message string
-	// Action is optional. Of Events that differ only in their message, the recorder keeps the first.
-	Action string
 }
 
 func normal(reason, format string, args ...any) Event {
@@ -50,9 +45,7 @@ func describe(pod string, entry control.Entry) []Event {
 		}
 		return []Event{normal("Woke", "Pod %s woke in %s, ahead of any request", pod, took)}
 	case control.Evicted:
-		event := normal("Evicted", "Pod %s %s", pod, entry.Message)
-		event.Action = units.Clip(entry.Message, maxActionBytes)
-		return []Event{event}
+		return []Event{normal("Evicted", "Pod %s %s", pod, entry.Message)}
 	case control.SleepFailed, control.WakeFailed, control.EngineFailed:
 		return []Event{warning(string(entry.Kind), "Pod %s restarts its engine: %s", pod, entry.Message)}
 	}
