@@ -85,12 +85,13 @@ func (r *rig) startServer(ctx context.Context, command func(address string) ([]s
 	}
 	server := exec.CommandContext(ctx, args[0], args[1:]...)
 	server.Stderr = os.Stderr
-	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	server.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := server.Start(); err != nil {
 		return "", procfs.Proc{}, err
 	}
 	r.afterSection(func() error {
-		_, _ = server.Process.Kill(), server.Wait() // It is gone either way.
+		// An engine's core outlives its parent, so the whole group goes.
+		_, _ = syscall.Kill(-server.Process.Pid, syscall.SIGKILL), server.Wait() // It is gone either way.
 		return nil
 	})
 	if err := await(ctx, args[0], func(ctx context.Context) (bool, error) { return listens(ctx, address), nil }); err != nil {
