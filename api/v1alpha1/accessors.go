@@ -78,3 +78,32 @@ func (s *GPUPoolStatus) PlacementOf(model string) *Placement {
 	}
 	return nil
 }
+
+// HasEnded reports whether a benchmark has completed or failed.
+func (b *ModelBenchmark) HasEnded() bool {
+	return b.Status.Phase == BenchmarkComplete || b.Status.Phase == BenchmarkFailed
+}
+
+// Models names a benchmark's model, and then its neighbour if it has one.
+func (b *ModelBenchmark) Models() []string {
+	if swap := b.Spec.Swap; swap != nil {
+		return []string{b.Spec.ModelRef.Name, swap.NeighbourRef.Name}
+	}
+	return []string{b.Spec.ModelRef.Name}
+}
+
+// ModelsInUse names the models whose own pods a benchmark is measuring now. Variants run on copies of the model.
+func (b *ModelBenchmark) ModelsInUse() []string {
+	switch {
+	case b.Status.Phase != BenchmarkRunning:
+		return nil
+	case len(b.Spec.Variants) > 0:
+		return b.Models()[1:]
+	}
+	return b.Models()
+}
+
+// HasResults reports whether any suite of a run has finished.
+func (r Run) HasResults() bool {
+	return r.Sleep != nil || r.Phases != nil || len(r.Serving) > 0 || r.Swap != nil
+}

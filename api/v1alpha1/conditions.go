@@ -44,6 +44,8 @@ const (
 	ConditionHung = "Hung"
 	// ConditionNameConflict means that an older model serves one of this model's names.
 	ConditionNameConflict = "NameConflict"
+	// ConditionServiceUnavailable means that the model's Service cannot be made to lead to the gateways, so the model keeps its pods.
+	ConditionServiceUnavailable = "ServiceUnavailable"
 	// ConditionScheduleInvalid means that a schedule is ignored.
 	ConditionScheduleInvalid = "ScheduleInvalid"
 )

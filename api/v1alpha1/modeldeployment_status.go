@@ -90,6 +90,10 @@ type ModelDeploymentStatus struct {
 	// +optional
 	VLLMVersion string `json:"vllmVersion,omitempty"`
 
+	// api is what gateways answer from where no engine can. It outlives pods, and a change that replaces them clears it.
+	// +optional
+	API *ServedAPI `json:"api,omitempty"`
+
 	// sleepBackend is the code that carries out the sleeps of the engine that started last. Stock is vLLM's own, and Catnap is
 	// Catnap's. Custom is a backend that the engine's flags name, or vLLM's checkpoint executor. It is absent without sleep mode.
 	// +optional

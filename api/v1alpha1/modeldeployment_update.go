@@ -10,7 +10,7 @@ type UpdateSpec struct {
 	// +kubebuilder:default=0
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=128
-	MaxSurge int32 `json:"maxSurge,omitempty"`
+	MaxSurge int32 `json:"maxSurge"`
 
 	// rollback says what follows a change that fails to start.
 	// +optional

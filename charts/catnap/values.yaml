@@ -36,6 +36,9 @@ requestLimits:
   # The total size of request bodies in RAM. It must be at least twice maxBodyBytes. If you raise
   # it, raise the gateway's memory limit too.
   maxHeldBytes: 512Mi
+  # The requests that are being uploaded, held or answered. If you raise it, raise the gateway's
+  # memory limit by 40 KiB for each.
+  maxOpenRequests: 16384
   # The time that a caller has to send a request. Each 64 KiB of body adds 1s.
   sendTimeout: 10s
   # The longest that a caller may leave its answer unread.
@@ -75,8 +78,8 @@ gateway:
   terminationGracePeriodSeconds: 1800
   resources:
     requests: {cpu: 100m, memory: 128Mi}
-    # Enough for maxHeldBytes, bodies not yet garbage-collected, and thousands of open streams.
-    limits: {memory: 1536Mi}
+    # Enough for all of requestLimits at once, with garbage and the kernel's share.
+    limits: {memory: 2Gi}
   podLabels: {}
   podAnnotations: {}
   priorityClassName: ""
@@ -98,10 +101,12 @@ networkPolicy:
   enabled: false
   # NetworkPolicy peers that may send requests to the gateways. The default is anyone.
   requestsFrom: []
-  # NetworkPolicy peers that may read metrics. The default is anyone.
+  # NetworkPolicy peers that may reach the metrics port. The default is anyone.
   metricsFrom: []
 
 monitoring:
+  # Serves metrics without the token of the Secret catnap-metrics-token. They name every namespace's models.
+  allowAnonymous: false
   # serviceMonitor and rules need the Prometheus Operator. Set labels if your Prometheus selects by label.
   serviceMonitor:
     enabled: false

@@ -29,7 +29,7 @@ func gatewayCommand(flags *shared) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			config.BindAddress = flags.bindAddress
+			config.BindAddress, config.MetricsAccess = flags.bindAddress, flags.metrics
 			log := ctrl.Log.WithName("gateway")
 			config.Tracer = tracing.FromEnvironment(command.Context(), "catnap-gateway", log)
 			defer config.Tracer.Close()

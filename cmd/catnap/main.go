@@ -17,6 +17,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/metrics"
 	"catnap.dev/catnap/internal/version"
 )
 
@@ -26,6 +27,7 @@ type shared struct {
 	bindAddress string
 	// watched is empty for all namespaces.
 	watched namespaces
+	metrics metrics.Access
 }
 
 func (s *shared) address(port int) string {
@@ -49,6 +51,8 @@ func (s *shared) addClusterFlags(command *cobra.Command) {
 	flags.AddGoFlag(flag.Lookup("kubeconfig"))
 	flags.StringVar(&s.namespace, "namespace", "catnap-system", "the namespace that the operator and the gateways run in")
 	flags.Var(&s.watched, "watch-namespaces", "the only namespaces to look for models in, separated by commas; default: all")
+	flags.StringVar(&s.metrics.TokenFile, "metrics-token-file", "", "a file with the bearer token that a scraper must send")
+	flags.BoolVar(&s.metrics.Anonymous, "metrics-allow-anonymous", false, "serve metrics to anyone, with every namespace's model names")
 }
 
 func main() {

@@ -1,11 +1,16 @@
 package main
 
 import (
+	"net/http"
+
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,6 +35,9 @@ func newManager(flags *shared) (ctrl.Manager, error) {
 		return nil, err
 	}
 	ours := cache.ByObject{Label: hasRole}
+	guard := func(*rest.Config, *http.Client) (metrics.Filter, error) {
+		return func(_ logr.Logger, next http.Handler) (http.Handler, error) { return flags.metrics.Guard(next), nil }, nil
+	}
 	return ctrl.NewManager(cluster, ctrl.Options{
 		Scheme: newScheme(),
 		Cache: cache.Options{
@@ -38,15 +46,16 @@ func newManager(flags *shared) (ctrl.Manager, error) {
 			NewInformer:       secrets.NewInformer,
 			ByObject: map[client.Object]cache.ByObject{
 				&appsv1.Deployment{}: ours, &corev1.Service{}: ours, &discoveryv1.EndpointSlice{}: ours, &batchv1.Job{}: ours,
-				&appsv1.ControllerRevision{}: ours,
-				&corev1.Node{}:               {Transform: workload.TrimNode},
+				&appsv1.ControllerRevision{}:  ours,
+				&corev1.Node{}:                {Transform: workload.TrimNode},
+				&networkingv1.NetworkPolicy{}: {Transform: workload.TrimNetworkPolicy},
 				// The operator's own namespace has the gateways and the signing keys.
 				&corev1.Pod{}:    {Label: hasRole, Transform: workload.TrimPod, Namespaces: flags.watched.and(flags.namespace)},
 				&corev1.Secret{}: {Transform: secrets.KeepOnlyName, Namespaces: flags.watched.and(flags.namespace)},
 			},
 		},
 		Client:                        client.Options{FieldOwner: "catnap"},
-		Metrics:                       metrics.Options{BindAddress: flags.address(control.MetricsPort)},
+		Metrics:                       metrics.Options{BindAddress: flags.address(control.MetricsPort), FilterProvider: guard},
 		HealthProbeBindAddress:        flags.address(control.Port),
 		LeaderElection:                true,
 		LeaderElectionID:              "catnap-operator",

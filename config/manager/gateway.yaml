@@ -30,6 +30,9 @@ spec:
         whenUnsatisfiable: ScheduleAnyway
         labelSelector:
           matchLabels: *labels
+      volumes:
+      - name: metrics-token
+        secret: {secretName: catnap-metrics-token, optional: true, items: [{key: token, path: token}]}
       containers:
       - name: gateway
         image: localhost/catnap:dev
@@ -37,6 +40,7 @@ spec:
         args:
         - --namespace=$(POD_NAMESPACE)
         - --pod-uid=$(POD_UID)
+        - --metrics-token-file=/etc/catnap/metrics/token
         env:
         - name: POD_NAMESPACE
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
@@ -44,7 +48,9 @@ spec:
           valueFrom: {fieldRef: {fieldPath: metadata.uid}}
         # Makes Go's garbage collector work harder before the container reaches its memory limit.
         - name: GOMEMLIMIT
-          value: 1280MiB
+          value: 1706MiB
+        volumeMounts:
+        - {name: metrics-token, mountPath: /etc/catnap/metrics, readOnly: true}
         ports:
         - {name: http, containerPort: 8000}
         - {name: control, containerPort: 9750}
@@ -59,8 +65,8 @@ spec:
           periodSeconds: 2
         resources:
           requests: {cpu: 100m, memory: 128Mi}
-          # Enough for --max-held-bytes, bodies not yet garbage-collected, and thousands of open streams.
-          limits: {memory: 1536Mi}
+          # Enough for all limits on requests at once, with garbage and the kernel's share.
+          limits: {memory: 2Gi}
         terminationMessagePolicy: FallbackToLogsOnError
         securityContext:
           allowPrivilegeEscalation: false

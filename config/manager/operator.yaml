@@ -27,6 +27,9 @@ spec:
         whenUnsatisfiable: ScheduleAnyway
         labelSelector:
           matchLabels: *labels
+      volumes:
+      - name: metrics-token
+        secret: {secretName: catnap-metrics-token, optional: true, items: [{key: token, path: token}]}
       containers:
       - name: operator
         image: localhost/catnap:dev
@@ -34,6 +37,7 @@ spec:
         args:
         - --namespace=$(POD_NAMESPACE)
         - --image=$(CATNAP_IMAGE)
+        - --metrics-token-file=/etc/catnap/metrics/token
         env:
         - name: POD_NAMESPACE
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
@@ -42,6 +46,8 @@ spec:
           value: "70"
         - name: CATNAP_IMAGE
           value: localhost/catnap:dev
+        volumeMounts:
+        - {name: metrics-token, mountPath: /etc/catnap/metrics, readOnly: true}
         ports:
         - {name: control, containerPort: 9750}
         - {name: metrics, containerPort: 9751}

@@ -2,4 +2,5 @@ resources:
 - operator/role.yaml
 - gateway/role.yaml
 - accounts.yaml
+- metrics.yaml
 - users.yaml

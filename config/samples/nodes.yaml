@@ -1,8 +1,7 @@
 # One replica on two nodes of eight GPUs, and a benchmark of it with and without InfiniBand.
 # It needs LeaderWorkerSet, a device plugin that offers rdma/ib, and two volume claims: "models",
 # which both nodes can mount, and "datasets", with ShareGPT's JSON file. The pods add the
-# capability IPC_LOCK, which only Pod Security's privileged level allows. Also apply the
-# NetworkPolicy for models across nodes, from docs/security.md.
+# capability IPC_LOCK, which only Pod Security's privileged level allows.
 apiVersion: catnap.dev/v1alpha1
 kind: ModelDeployment
 metadata:

@@ -63,7 +63,7 @@ func amend[T any, P writes.Object[T]](ctx context.Context, c client.Client, mode
 
 // write is ensure, given the live object or nil.
 func write[T any, P writes.Object[T]](ctx context.Context, c client.Client, model *v1alpha1.ModelDeployment, live, desired P, mutate func(live P)) (written bool, err error) {
-	what := fmt.Sprintf("the %s %q", reflect.TypeFor[T]().Name(), desired.GetName())
+	what := describeObject(desired)
 	switch {
 	case live == nil:
 		err = c.Create(ctx, desired)
@@ -79,10 +79,19 @@ func write[T any, P writes.Object[T]](ctx context.Context, c client.Client, mode
 		}
 		err = c.Update(ctx, live)
 	}
+	return err == nil, markRefusal(err, what)
+}
+
+func describeObject[T any, P writes.Object[T]](object P) string {
+	return fmt.Sprintf("the %s %q", reflect.TypeFor[T]().Name(), object.GetName())
+}
+
+// markRefusal turns the error of a write into a refusedError, if it is one.
+func markRefusal(err error, what string) error {
 	if writes.IsRefusal(err) && !writes.IsNamespaceEnding(err) {
-		return false, refusedError{fmt.Errorf("%s was refused: %w", what, err)}
+		return refusedError{fmt.Errorf("%s was refused: %w", what, err)}
 	}
-	return err == nil, err
+	return err
 }
 
 func isLeftOver(live metav1.Object, model *v1alpha1.ModelDeployment) bool {

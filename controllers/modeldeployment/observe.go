@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
@@ -24,16 +23,19 @@ type observation struct {
 	observed.Model
 	state       *modelState
 	benchmarked bool
-	hasService  bool
 	// pool is nil outside a pool, and has the defaults if the pool is missing.
 	pool *v1alpha1.GPUPoolSpec
 	// terminating are the indices of the workloads that are being deleted.
 	terminating []int
 	// superseded are the Deployments that a LeaderWorkerSet has replaced, or the reverse.
 	superseded []*workload.Replica
+	// unprotected has the error of each group that lacks its NetworkPolicies, and must therefore get no new pod.
+	unprotected map[int]error
 	// ended are the pods that have ended for good, and that nobody is deleting.
 	ended     []*corev1.Pod
 	revisions revisions
+	// refusalsLast is how soon the groups' refusals are to be read again, or 0.
+	refusalsLast time.Duration
 	// inForce is the model with the spec that its pods are made from. newlyRefused means that acting has just shown that spec to be invalid.
 	inForce      *v1alpha1.ModelDeployment
 	newlyRefused bool
@@ -72,6 +74,7 @@ func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeploymen
 	seen.Parts = r.parts.of(seen.Pods)
 	seen.HeldAtGateways = r.Gateways.Held(client.ObjectKeyFromObject(model))
 	seen.Now = time.Now()
+	seen.refusalsLast = r.observeRefusals(ctx, seen)
 	model, err := r.observeHistory(ctx, model, seen, ours)
 	if err != nil {
 		return nil, err
@@ -94,11 +97,6 @@ func (r *Reconciler) observe(ctx context.Context, model *v1alpha1.ModelDeploymen
 	} else if err != nil {
 		return nil, err
 	}
-	var service corev1.Service
-	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: model.Namespace, Name: workload.BaseName(model)}, &service, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
-		return nil, err
-	}
-	seen.hasService = metav1.IsControlledBy(&service, model)
 	var benchmarks v1alpha1.ModelBenchmarkList
 	if err := r.Client.List(ctx, &benchmarks, client.InNamespace(model.Namespace), client.MatchingFields{indexByModelInUse: model.Name}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err

@@ -63,9 +63,9 @@ type Reconciler struct {
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	model := new(v1alpha1.ModelDeployment)
-	err := r.Client.Get(ctx, request.NamespacedName, model)
-	if apierrors.IsNotFound(err) || !model.DeletionTimestamp.IsZero() {
+	stored := new(v1alpha1.ModelDeployment)
+	err := r.Client.Get(ctx, request.NamespacedName, stored)
+	if apierrors.IsNotFound(err) || !stored.DeletionTimestamp.IsZero() {
 		r.forget(request.NamespacedName)
 		return ctrl.Result{}, nil
 	}
@@ -76,49 +76,67 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, nil // Every model is reconciled when the keys arrive.
 	}
 
-	model = workload.WithRestart(model)
-	state := r.stateOf(model)
-	seen, err := r.observe(ctx, model, state)
+	stored = workload.WithRestart(stored)
+	seen, err := r.observe(ctx, stored, r.stateOf(stored))
 	if err != nil || seen.AwaitsFirstContact() {
 		// Wait until every pod has answered or failed to, or a new leader would report healthy pods as unreachable.
 		return ctrl.Result{}, err
 	}
-
-	stored := model
-	model = seen.inForce
-	historyErr := r.applyHistory(ctx, model, seen)
-	fetchWait := r.applyFetch(ctx, model, seen)
-	history, entries := accounting.Account(model, seen.Pods, seen.Now)
-	plan := policy.Decide(r.policyInput(model, seen, history, state), seen.Now)
-	state.demand, state.handedOverAt, state.update = plan.Demand, plan.HandedOverAt, plan.UpdateMemory
-	history.Savings = new(accounting.WithRates(*history.Savings, &model.Spec, &seen.Model, plan))
-	r.setEvictionPolicies(model, seen, &history, plan)
-	outcome, actErr := r.act(ctx, model, seen, history.WakeFailures, plan)
+	done, err := r.advance(ctx, seen.inForce, seen)
 	if seen.newlyRefused {
 		// Roll back before status says that the model is stalled, which would have the gateways refuse its requests.
 		return ctrl.Result{RequeueAfter: time.Millisecond}, nil
 	}
-	if historyErr != nil {
-		outcome.Failed, outcome.Refusal = true, cmp.Or(outcome.Refusal, refusal(historyErr))
-	}
-
-	next := status.Summarize(model, history, &seen.Model, outcome)
-	r.Metrics.Observe(model, &next, seen.Pods)
-	retryAfter, statusErr := r.publish(ctx, stored, next, entries, seen)
-	budgetLasts, budgetErr := r.applyBudget(ctx, model, seen, outcome.Plan)
-	return r.result(request, errors.Join(historyErr, actErr, statusErr, budgetErr), plan.RecheckAfter, seen.revisions.recheckAfter, fetchWait, retryAfter, budgetLasts)
+	statusWait, statusErr := r.report(ctx, stored, seen, done)
+	budgetWait, budgetErr := r.applyBudget(ctx, seen.inForce, seen, done.outcome.Plan)
+	return r.result(request, errors.Join(err, statusErr, budgetErr), append(done.waits, statusWait, budgetWait)...)
 }
 
-func (r *Reconciler) policyInput(model *v1alpha1.ModelDeployment, seen *observation, history v1alpha1.ModelDeploymentStatus, state *modelState) policy.Model {
+// progress is what one reconcile has counted and done.
+type progress struct {
+	history v1alpha1.ModelDeploymentStatus
+	entries []accounting.Entry
+	outcome status.Outcome
+	// waits say how soon time alone may call for more.
+	waits []time.Duration
+}
+
+// advance decides on a plan for the model in force, and carries it out.
+func (r *Reconciler) advance(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation) (progress, error) {
+	historyErr := r.applyHistory(ctx, model, seen)
+	fetchWait := r.applyFetch(ctx, model, seen)
+	history, entries := accounting.Account(model, seen.Pods, seen.Now)
+
+	plan, serviceStall, serviceErr := r.decide(ctx, model, seen, r.policyInput(model, seen, history))
+	seen.state.demand, seen.state.handedOverAt, seen.state.update = plan.Demand, plan.HandedOverAt, plan.UpdateMemory
+	history.Savings = new(accounting.WithRates(*history.Savings, &model.Spec, &seen.Model, plan))
+	r.setEvictionPolicies(model, seen, &history, plan)
+
+	outcome, actErr := r.act(ctx, model, seen, history.WakeFailures, plan)
+	outcome.Failed = outcome.Failed || historyErr != nil || serviceErr != nil && seen.ServiceRefusal == ""
+	outcome.Refusal = cmp.Or(outcome.Refusal, serviceStall, refusal(historyErr))
+	waits := []time.Duration{plan.RecheckAfter, seen.revisions.recheckAfter, seen.refusalsLast, fetchWait}
+	return progress{history, entries, outcome, waits}, errors.Join(historyErr, serviceErr, actErr)
+}
+
+// report describes the model in force in metrics, and in the stored model's status. It returns how long that write must wait.
+func (r *Reconciler) report(ctx context.Context, stored *v1alpha1.ModelDeployment, seen *observation, done progress) (time.Duration, error) {
+	next := status.Summarize(seen.inForce, done.history, &seen.Model, done.outcome)
+	r.Metrics.Observe(seen.inForce, &next, seen.Pods)
+	return r.publish(ctx, stored, next, done.entries, seen)
+}
+
+func (r *Reconciler) policyInput(model *v1alpha1.ModelDeployment, seen *observation, history v1alpha1.ModelDeploymentStatus) policy.Model {
+	state := seen.state
 	pending := func(annotation, handled string) string {
 		if request := model.Annotations[annotation]; request != handled {
 			return request
 		}
 		return ""
 	}
-	// A model that lacks its Service, its port or a pool that can run it must not scale to zero. It is stalled, so the
+	// A model that lacks its port, its history, a NetworkPolicy or a pool that can run it must not scale to zero. It is stalled, so the
 	// gateways would refuse the request that should start it again.
-	couldReturn := seen.hasService && !seen.GatewayFull && !seen.IsStalledByPool() && !seen.HistoryUnstored
+	couldReturn := !seen.GatewayFull && !seen.IsStalledByPool() && !seen.HistoryUnstored && !state.lacksPolicy
 	return policy.Model{
 		Spec:              &model.Spec,
 		Replicas:          seen.Replicas(),

@@ -10,6 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -39,6 +40,8 @@ type rig struct {
 	reconciler *Reconciler
 	model      *v1alpha1.ModelDeployment
 	writeErr   error
+	// policyErr fails the creation and the update of NetworkPolicies.
+	policyErr error
 }
 
 func newRig(t *testing.T) *rig {
@@ -70,10 +73,21 @@ func newRig(t *testing.T) *rig {
 		WithIndex(pod, indexByModel, always("model")).
 		WithIndex(&discoveryv1.EndpointSlice{}, indexByModel, always("model")).
 		WithIndex(&policyv1.PodDisruptionBudget{}, indexByModel, budgetOwner).
+		WithIndex(&networkingv1.NetworkPolicy{}, indexByModel, policyOwner).
 		WithIndex(r.model, indexByName, always("m")).
+		WithIndex(r.model, indexByModel, always("model")).
 		WithIndex(&v1alpha1.ModelBenchmark{}, indexByModelInUse, always("m")).
 		WithInterceptorFuncs(interceptor.Funcs{
+			Create: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.CreateOption) error {
+				if _, is := object.(*networkingv1.NetworkPolicy); is && r.policyErr != nil {
+					return r.policyErr
+				}
+				return c.Create(ctx, object, options...)
+			},
 			Update: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.UpdateOption) error {
+				if _, is := object.(*networkingv1.NetworkPolicy); is && r.policyErr != nil {
+					return r.policyErr
+				}
 				return unlessFailing(object, func() error { return c.Update(ctx, object, options...) })
 			},
 			Delete: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.DeleteOption) error {

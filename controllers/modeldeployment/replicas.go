@@ -76,7 +76,7 @@ func (r *Reconciler) applyWorkloads(ctx context.Context, model *v1alpha1.ModelDe
 		case live == nil && mayCreate && !replica.AwaitsClaim, live != nil && replica.Update:
 			err = r.applyWorkload(ctx, model, seen, index, replica)
 		case live != nil && (live.IsParked() != replica.Parked || live.Scale > 1):
-			err = r.scale(ctx, model, live, replica.Parked)
+			err = r.scale(ctx, model, seen, live, replica.Parked)
 		}
 		if err != nil && live != nil {
 			// A parked replica that should run still counts as one that is getting a pod.
@@ -107,6 +107,9 @@ func (r *Reconciler) applyWorkload(ctx context.Context, model *v1alpha1.ModelDep
 		annotations = map[string]string{v1alpha1.AnnotationReplaces: string(seen.Workloads[*replica.Replaces].GetUID())}
 	}
 	if model.Spec.Nodes > 1 {
+		if err := seen.unprotected[index]; err != nil && !replica.Parked {
+			return err
+		}
 		group := workload.Group(model, index, template, replica.Parked)
 		group.Annotations = annotations
 		return r.applyGroup(ctx, model, group, replica.Update)
@@ -135,12 +138,15 @@ func (r *Reconciler) templateFor(model *v1alpha1.ModelDeployment, seen *observat
 	return r.Renderer.PodTemplate(model)
 }
 
-func (r *Reconciler) scale(ctx context.Context, model *v1alpha1.ModelDeployment, replica *workload.Replica, parked bool) error {
+func (r *Reconciler) scale(ctx context.Context, model *v1alpha1.ModelDeployment, seen *observation, replica *workload.Replica, parked bool) error {
 	count := new(int32(1))
 	if parked {
 		*count = 0
 	}
 	if group, is := replica.Object.(*lws.LeaderWorkerSet); is {
+		if index, _ := workload.ReplicaIndex(group); seen.unprotected[index] != nil && !parked {
+			return seen.unprotected[index]
+		}
 		return amend(ctx, r.Client, model, group.DeepCopy(), func(live *lws.LeaderWorkerSet) { live.Spec.Replicas = count })
 	}
 	return amend(ctx, r.Client, model, replica.Object.(*appsv1.Deployment).DeepCopy(), func(live *appsv1.Deployment) { live.Spec.Replicas = count })

@@ -27,6 +27,10 @@ type modelState struct {
 	update        policy.UpdateMemory
 	refused       refusedRevision
 	swapEvents    *rate.Limiter
+	// absences are by the UID of the StatefulSet's owner. They are nil until the first look at the model.
+	absences map[types.UID]absence
+	// lacksPolicy means that a group's NetworkPolicy could not be written.
+	lacksPolicy bool
 	// fetcher is nil unless an update waits for a Job whose pod runs.
 	fetcher *control.Link[control.Fetch]
 	// requestWrites limits the status writes that only count requests.

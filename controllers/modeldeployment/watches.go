@@ -10,6 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
@@ -48,12 +49,14 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 	if err := errors.Join(
 		lws.AddToScheme(manager.GetScheme()),
 		r.setUpParts(ctx, manager),
+		r.setUpSweep(manager),
 		indexer.IndexField(ctx, &appsv1.Deployment{}, indexByModel, byLabel),
 		indexer.IndexField(ctx, &appsv1.ControllerRevision{}, indexByModel, byLabel),
 		indexer.IndexField(ctx, &batchv1.Job{}, indexByModel, byLabel),
 		indexer.IndexField(ctx, &corev1.Pod{}, indexByModel, byLabel),
 		indexer.IndexField(ctx, &discoveryv1.EndpointSlice{}, indexByModel, byLabel),
 		indexer.IndexField(ctx, &policyv1.PodDisruptionBudget{}, indexByModel, budgetOwner),
+		indexer.IndexField(ctx, &networkingv1.NetworkPolicy{}, indexByModel, policyOwner),
 		indexer.IndexField(ctx, &v1alpha1.ModelDeployment{}, indexByModel, func(model client.Object) []string {
 			return []string{string(model.GetUID())}
 		}),
@@ -61,11 +64,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 			return model.(*v1alpha1.ModelDeployment).AllNames()
 		}),
 		indexer.IndexField(ctx, &v1alpha1.ModelBenchmark{}, indexByModelInUse, func(object client.Object) []string {
-			benchmark := object.(*v1alpha1.ModelBenchmark)
-			if benchmark.Status.Phase != v1alpha1.BenchmarkRunning || len(benchmark.Spec.Variants) > 0 {
-				return nil
-			}
-			return []string{benchmark.Spec.ModelRef.Name}
+			return object.(*v1alpha1.ModelBenchmark).ModelsInUse()
 		}),
 	); err != nil {
 		return err
@@ -84,6 +83,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 		Owns(&batchv1.Job{}).
 		Owns(&corev1.Service{}).
 		Watches(&policyv1.PodDisruptionBudget{}, enqueue(r.modelsNearBudget), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&networkingv1.NetworkPolicy{}, enqueue(r.modelsNearPolicy)).
 		// Kubernetes gives the slices that it makes the labels of their Service.
 		Watches(&discoveryv1.EndpointSlice{}, enqueue(r.modelInLabel)).
 		Watches(&corev1.Pod{}, enqueue(r.modelInLabel)).
@@ -91,9 +91,11 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 		Watches(&v1alpha1.GPUPool{}, enqueue(r.membersOfPool), builder.WithPredicates(poolChanged)).
 		Watches(&v1alpha1.GPUPool{}, placedAnew).
 		WatchesMetadata(&corev1.Secret{}, enqueue(r.Secrets.Changed)).
-		Watches(&v1alpha1.ModelBenchmark{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, benchmark client.Object) []ctrl.Request {
-			name := benchmark.(*v1alpha1.ModelBenchmark).Spec.ModelRef.Name
-			return []ctrl.Request{{NamespacedName: types.NamespacedName{Namespace: benchmark.GetNamespace(), Name: name}}}
+		Watches(&v1alpha1.ModelBenchmark{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, benchmark client.Object) (requests []ctrl.Request) {
+			for _, name := range benchmark.(*v1alpha1.ModelBenchmark).Models() {
+				requests = append(requests, ctrl.Request{NamespacedName: types.NamespacedName{Namespace: benchmark.GetNamespace(), Name: name}})
+			}
+			return requests
 		})).
 		WatchesRawSource(&r.trigger).
 		WithOptions(controller.Options{

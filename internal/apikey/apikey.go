@@ -37,3 +37,18 @@ func Bearer(header http.Header) string {
 	}
 	return strings.TrimSpace(token)
 }
+
+// headerAnthropic is where Anthropic's clients send a key.
+const headerAnthropic = "X-Api-Key"
+
+// IsHeader reports whether a header, by its canonical name, may hold a caller's key.
+func IsHeader(name string) bool { return name == "Authorization" || name == headerAnthropic }
+
+// MoveToBearer makes a bearer token of a key that is only in Anthropic's header. A supervisor of an
+// earlier release would refuse that header, or pass it on to its engine.
+func MoveToBearer(header http.Header) {
+	if key := header[headerAnthropic]; key != nil && header["Authorization"] == nil {
+		header.Set("Authorization", "Bearer "+key[0])
+		delete(header, headerAnthropic)
+	}
+}

@@ -96,11 +96,13 @@ func (s *Set) Equal(other *Set) bool {
 
 // Match returns the name of the key that a request carries as its bearer token.
 func (s *Set) Match(header http.Header) (name string, ok bool) {
-	key := Bearer(header)
-	if key == "" {
-		return "", false
+	// A client may fill both headers, one of them with a key for some other server.
+	for _, key := range [...]string{Bearer(header), strings.TrimSpace(header.Get(headerAnthropic))} {
+		if key != "" && !ok {
+			name, ok = s.find(hash(s.Salt, key))
+		}
 	}
-	return s.find(hash(s.Salt, key))
+	return name, ok
 }
 
 // find compares the sum with every key's, in constant time and without stopping at a match.

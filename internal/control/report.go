@@ -48,6 +48,9 @@ type Report struct {
 	// Engine is nil while no engine serves, as each start is measured afresh.
 	Engine *Engine `json:"engine,omitempty"`
 
+	// API is nil from a supervisor that does not report one.
+	API *API `json:"api,omitempty"`
+
 	// Fetch is set while weights are fetched, and after a fetch that failed, until its start has ended.
 	Fetch *Fetch `json:"fetch,omitempty"`
 	// Launching means that a pool member's engine runs ahead of its turn, and does not need its GPU yet.
@@ -69,6 +72,9 @@ type Report struct {
 
 	// Adapters are those of the settings. It is empty if the engine has its adapters on its command line.
 	Adapters []AdapterReport `json:"adapters,omitempty"`
+
+	// StoresResponses means that the pod needs Settings.Siblings. Only the pod can see all of its environment.
+	StoresResponses bool `json:"storesResponses,omitempty"`
 
 	// Pool is nil outside a pool.
 	Pool *PoolReport `json:"share,omitempty"`

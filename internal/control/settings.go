@@ -40,8 +40,14 @@ type Settings struct {
 	PauseIn rest.State `json:"pauseIn,omitempty"`
 	// SleepIn is the rest state that the engine should get ready for. It is empty if the engine is not expected to sleep.
 	SleepIn rest.State `json:"sleepIn,omitempty"`
+	// Card is what an engine of the wanted revision has said, for a pod whose own has yet to start.
+	Card Card `json:"card,omitzero"`
 	// Adapters are those to load in place, by the revision of the pods that they are for.
 	Adapters map[string][]Adapter `json:"adapters,omitempty"`
+	// DrainTimeout is the pool's, or 0 outside one.
+	DrainTimeout time.Duration `json:"drainTimeout,omitempty"`
+	// Siblings are the IPs of the model's pods, by vllm.PodTag. It is empty unless they store responses.
+	Siblings map[string]string `json:"siblings,omitempty"`
 }
 
 // Keys returns the keys that callers must send, or nil for an open model.

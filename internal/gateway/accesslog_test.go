@@ -74,7 +74,7 @@ func TestNoTextOfACallersEntersTheAccessLog(t *testing.T) {
 	}{
 		{"/" + text + chatPath, chat("m"), 404},
 		{"/team/" + text, chat("m"), 404},
-		{"/team/v1/responses/" + text, chat("m"), 501},
+		{"/team/v1/videos/" + text, chat("m"), 501},
 		{"/team" + chatPath, chat(text), 404},
 		{"/team" + chatPath, text, 400},
 		{"/team" + chatPath, chat("m"), 401},

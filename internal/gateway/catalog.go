@@ -5,6 +5,9 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
+
+	"catnap.dev/catnap/internal/proxy"
+	"catnap.dev/catnap/internal/vllm"
 )
 
 // reporter triggers a report to the operator.
@@ -47,6 +50,8 @@ func (c *Catalog) ReplaceRoutes(name string, uids []string, routes []Route) {
 	for _, uid := range uids {
 		next.drop(uid)
 	}
+	// A held request that is told of a change finds the new index, since it waits for this lock.
+	c.mu.Lock()
 	for _, route := range routes {
 		m := previous.byUID[route.UID]
 		if m == nil {
@@ -58,8 +63,6 @@ func (c *Catalog) ReplaceRoutes(name string, uids []string, routes []Route) {
 			next.byName[served] = m
 		}
 	}
-
-	c.mu.Lock()
 	if c.namespaces[name] = next; len(next.byUID) == 0 {
 		delete(c.namespaces, name)
 	}
@@ -87,6 +90,35 @@ func (n *namespace) drop(uid string) {
 			delete(n.byName, served)
 		}
 	}
+}
+
+// modelFor returns the model that a request to the namespace's URL is for.
+func (n *namespace) modelFor(x *proxy.Exchange) (*model, *proxy.Error) {
+	switch {
+	case x.Fields.Model == "" && x.HasHome():
+		if m := n.find(func(m *model) bool { return m.hasPod(x.Home.Pod) }); m != nil {
+			return m, nil
+		}
+		return nil, proxy.ResponseLost(proxy.ReplicaGone)
+	case x.Fields.Model == "" && x.Route.Body == vllm.NoBody:
+		return nil, proxy.InvalidRequest("its URL has no ?model=NAME, which the gateway routes by")
+	case x.Fields.Model == "":
+		return nil, proxy.InvalidRequest(`it has no "model", which the gateway routes by`)
+	}
+	if m := n.byName[x.Fields.Model]; m != nil {
+		return m, nil
+	}
+	return nil, proxy.ModelNotFound(x.Fields.Model)
+}
+
+// find returns a model that fits, or nil.
+func (n *namespace) find(fits func(*model) bool) *model {
+	for _, m := range n.byUID {
+		if fits(m) {
+			return m
+		}
+	}
+	return nil
 }
 
 var emptyNamespace = &namespace{byUID: map[string]*model{}, byName: map[string]*model{}}

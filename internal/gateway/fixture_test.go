@@ -21,6 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/metrics"
 	"catnap.dev/catnap/internal/proxy"
 	pt "catnap.dev/catnap/internal/proxy/proxytest"
 )
@@ -35,7 +36,10 @@ const (
 func testConfig() Config {
 	limits := proxy.DefaultLimits()
 	limits.SendTimeout, limits.StallTimeout = time.Hour, time.Hour
-	return Config{BindAddress: fmt.Sprintf("127.%d.%d.%d", 250+rand.N(5), rand.N(256), 1+rand.N(254)), Limits: limits, Metrics: prometheus.NewPedanticRegistry()}
+	return Config{
+		BindAddress: fmt.Sprintf("127.%d.%d.%d", 250+rand.N(5), rand.N(256), 1+rand.N(254)), Limits: limits,
+		Metrics: prometheus.NewPedanticRegistry(), MetricsAccess: metrics.Access{Anonymous: true},
+	}
 }
 
 // running is a gateway whose Source is the test.

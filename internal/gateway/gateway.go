@@ -8,7 +8,6 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"net"
-	"net/http"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -37,7 +36,8 @@ type Config struct {
 	AccessLog *accesslog.Log
 	Tracer    *tracing.Tracer
 	// Metrics is the registry that the gateway serves, after adding its own metrics.
-	Metrics runtimemetrics.RegistererGatherer
+	Metrics       runtimemetrics.RegistererGatherer
+	MetricsAccess metrics.Access
 }
 
 // A Source keeps a catalog current until ctx ends. It calls synced once the catalog has every model.
@@ -54,15 +54,15 @@ type gateway struct {
 // Run serves until ctx ends, and then until its held and running requests have ended.
 func Run(ctx context.Context, config Config, source Source, log logr.Logger) error {
 	g := &gateway{Config: config, reader: proxy.NewGatewayRequestReader(config.Limits)}
-	server := config.Limits.NewServer(g)
+	server := config.Limits.NewGatewayServer(g)
 	server.BaseContext = withListenersModel
 	operator := control.NewServer(config.PodUID, g)
-	controlServer := &http.Server{Handler: operator.Handler(), ReadHeaderTimeout: config.Limits.SendTimeout}
+	controlServer := config.Limits.NewServer(operator.Handler())
 	g.catalog = newCatalog(newPorts(g.listen, server, log), operator)
 	if err := config.Metrics.Register(metrics.GatewayCollector(g.catalog.traffic)); err != nil {
 		return err
 	}
-	metricsServer := config.Limits.NewServer(metrics.Handler(config.Metrics))
+	metricsServer := config.Limits.NewServer(config.MetricsAccess.Guard(metrics.Handler(config.Metrics)))
 
 	controlListener, err := g.listen(control.Port)
 	if err != nil {
@@ -102,7 +102,9 @@ func Run(ctx context.Context, config Config, source Source, log logr.Logger) err
 			time.Sleep(config.ShutdownDelay)
 		case <-alive.Done():
 		}
-		return errors.Join(server.Shutdown(alive), controlServer.Close(), metricsServer.Close())
+		err := server.Shutdown(alive)
+		g.reader.Sockets.Close(proxy.ErrGatewayStopping)
+		return errors.Join(err, controlServer.Close(), metricsServer.Close())
 	})
 	return group.Wait()
 }

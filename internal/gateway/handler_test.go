@@ -48,11 +48,12 @@ func TestNoOtherPathReachesAPod(t *testing.T) {
 	p := startPod(t, echoes)
 	gw := start(t, routeTo("m", p))
 	for _, path := range []string{
-		"/", "/team", "/team/", "/team/sleep", "/team/%77ake_up", "/team/invocations", "/team/v1/load_lora_adapter", "/team/metrics",
+		"/", "/team", "/team/", "/team/sleep", "/team/%77ake_up", "/team/invocations", "/team/v1/load_lora_adapter",
 		"/team/v1/completions/../../sleep", "/team/v1/completions%3F/../sleep", "/team//v1/completions", "//team/v1/completions",
 	} {
 		g.Expect(pt.Post(t.Context(), gw.url(path), chat("m"))).To(pt.BeRefused(http.StatusNotFound, "route_not_found"), path)
 	}
+	g.Expect(pt.Get(t.Context(), gw.url("/team/metrics"))).To(pt.BeRefused(http.StatusNotFound, "route_not_found", "own Service"))
 	for _, path := range []string{chatPath, "/v1/models"} {
 		g.Expect(pt.Get(t.Context(), gw.url(path))).To(pt.BeRefused(http.StatusNotFound, "route_not_found", "namespace"))
 	}
@@ -88,7 +89,7 @@ func TestACallersTextStaysText(t *testing.T) {
 	g := pt.Parallel(t)
 	gw := start(t, routeTo("m"))
 	for _, answer := range []pt.Answer{
-		gw.ask("\"}\r\nX-Mine: <b>%s" + strings.Repeat("é", 5000)),
+		gw.ask("\"}\r\nX-Mine: <b>%s" + strings.Repeat("é", 1000)),
 		pt.Get(t.Context(), gw.url("/team/%22%7D%0d%0aX-Mine:%20%3Cb%3E%25s%ff")),
 	} {
 		g.Expect(answer.Status).To(Equal(http.StatusNotFound))

@@ -13,6 +13,7 @@ import (
 
 	"catnap.dev/catnap/internal/proxy"
 	pt "catnap.dev/catnap/internal/proxy/proxytest"
+	"catnap.dev/catnap/internal/vllm"
 )
 
 func TestABacklogIsServedOnceEachAndPaced(t *testing.T) {
@@ -186,7 +187,7 @@ func TestOnlyTheFirstHeldRequestIsReportedAtOnce(t *testing.T) {
 	m := newModel("team/m", reports)
 	m.update(routeTo("m"))
 	for range 3 {
-		m.advance(false, nil)
+		m.advance(vllm.Inference, false, nil)
 	}
 	m.abandon()
 	g.Expect(*reports).To(Equal(countingReporter{urgent: 1, leisurely: 3}))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"catnap.dev/catnap/internal/proxy"
+	"catnap.dev/catnap/internal/vllm"
 )
 
 const (
@@ -41,9 +42,10 @@ type model struct {
 }
 
 type backend struct {
-	// name is the pod's.
-	name       string
+	// name is the pod's, and tag is its vllm.PodTag.
+	name, tag  string
 	upstream   *proxy.Upstream
+	isReady    bool
 	inTraffic  bool
 	busy       int
 	avoidUntil time.Time
@@ -59,23 +61,23 @@ func (m *model) update(route Route) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	backends := make([]*backend, len(route.Pods))
-	for i, pod := range route.Pods {
+	backends := make([]*backend, len(route.Pods)+len(route.Unready))
+	for i, pod := range slices.Concat(route.Pods, route.Unready) {
 		isPod := func(b *backend) bool { return b.upstream.Address() == pod.Address && b.upstream.PodUID == pod.UID }
 		if known := slices.IndexFunc(m.backends, isPod); known >= 0 {
 			backends[i] = m.backends[known]
 		} else {
-			backends[i] = &backend{name: pod.Name, upstream: proxy.NewUpstream("the model's pod", "tcp", pod.Address, podIdleTimeout)}
+			backends[i] = &backend{name: pod.Name, tag: vllm.PodTag(pod.UID), upstream: proxy.NewUpstream("the model's pod", "tcp", pod.Address, podIdleTimeout)}
 			backends[i].upstream.PodUID = pod.UID
 		}
-		backends[i].inTraffic = pod.InTraffic
+		backends[i].isReady, backends[i].inTraffic = i < len(route.Pods), pod.InTraffic
 	}
 	m.backends = backends
 	m.route.Store(&route)
 	m.broadcast()
 }
 
-// remove marks the model as deleted, so that its held requests are refused.
+// remove marks the model as deleted, so that its held requests look for another.
 func (m *model) remove() {
 	route := *m.route.Load()
 	route.Refusal = proxy.ModelNotFound(route.Names[0])
@@ -98,12 +100,12 @@ type nextStep struct {
 
 // advance returns a request's next step. If the step has changed set, the request counts as held until
 // it calls advance again or abandon. If the step has a backend, the request must call finish afterwards.
-func (m *model) advance(wasHeld bool, tried []*backend) nextStep {
+func (m *model) advance(kind vllm.RouteKind, wasHeld bool, tried []*backend) nextStep {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	route := m.route.Load()
 	var step nextStep
-	if step.refusal = route.Refusal; step.refusal == nil {
+	if step.refusal = route.refusalFor(kind); step.refusal == nil {
 		step.backend = leastBusy(m.backends, tried)
 	}
 	switch {
@@ -133,18 +135,39 @@ func (m *model) advance(wasHeld bool, tried []*backend) nextStep {
 	return step
 }
 
+func (m *model) hasPod(tag string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.ContainsFunc(m.backends, func(b *backend) bool { return b.tag == tag })
+}
+
+// take returns the pod with a tag, or nil. The request must call finish afterwards.
+func (m *model) take(tag string) *backend {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, b := range m.backends {
+		if b.tag == tag {
+			b.busy++
+			return b
+		}
+	}
+	return nil
+}
+
 func (m *model) abandon() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.countHeld(-1)
 }
 
-func (m *model) finish(b *backend, unreachable bool) {
+// finish ends an attempt. It reports whether a pod that could not be reached was not known for that lately.
+func (m *model) finish(b *backend, unreachable bool) (isNews bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if b.busy--; unreachable {
-		b.avoidUntil = time.Now().Add(avoidFor)
+		isNews, b.avoidUntil = time.Now().After(b.avoidUntil), time.Now().Add(avoidFor)
 	}
+	return isNews
 }
 
 func (m *model) countHeld(change int) {
@@ -203,13 +226,13 @@ func (m *model) retrySoon() {
 	})
 }
 
-// leastBusy returns the untried pod in traffic with the fewest requests. If there is none, it returns
+// leastBusy returns the untried, ready pod in traffic with the fewest requests. If there is none, it returns
 // the first other pod however busy it is, so that every gateway wakes the same sleeping replica.
 func leastBusy(backends, tried []*backend) *backend {
 	var best *backend
 	var bestRank int
 	for _, b := range backends {
-		if slices.Contains(tried, b) {
+		if !b.isReady || slices.Contains(tried, b) {
 			continue
 		}
 		rank := 0

@@ -23,12 +23,12 @@ func (c *outcomeCounter) count(ending proxy.Ending) {
 	}
 }
 
-// refuse answers with the error, if there is one. It counts only POSTs, which leaves out probes and scrapes.
+// refuse answers with the error, if there is one. It counts no probe or scrape.
 func (c *outcomeCounter) refuse(x *proxy.Exchange, r *http.Request, err *proxy.Error) {
 	if err == nil {
 		return
 	}
-	if r.Method == http.MethodPost {
+	if proxy.IsCall(r) {
 		c.count(err.Ending())
 	}
 	x.Fail(err)

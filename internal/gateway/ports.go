@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"net"
-	"net/http"
 
 	"github.com/go-logr/logr"
 
@@ -13,7 +12,7 @@ import (
 // ports keeps a listener for each model, for the requests that come through its Service.
 type ports struct {
 	listen func(port int32) (net.Listener, error)
-	server *http.Server
+	server *proxy.Server
 	log    logr.Logger
 	open   map[*model]*modelListener
 	// wanted holds the ports that could not be opened.
@@ -28,7 +27,7 @@ type modelListener struct {
 	port  int32
 }
 
-func newPorts(listen func(port int32) (net.Listener, error), server *http.Server, log logr.Logger) *ports {
+func newPorts(listen func(port int32) (net.Listener, error), server *proxy.Server, log logr.Logger) *ports {
 	return &ports{listen: listen, server: server, log: log, open: map[*model]*modelListener{}, wanted: map[*model]int32{}}
 }
 
@@ -52,9 +51,9 @@ func (p *ports) assign(m *model, port int32) {
 		p.wanted[m] = port
 		return
 	}
-	listener := &modelListener{Listener: proxy.LateReadListener{Listener: socket}, model: m, port: port}
+	listener := &modelListener{Listener: socket, model: m, port: port}
 	p.open[m] = listener
-	go p.server.Serve(listener) //nolint:errcheck // It returns only when the listener is closed.
+	go proxy.Serve(p.server, listener) //nolint:errcheck // It returns only when the listener is closed.
 }
 
 func (p *ports) release(listener *modelListener) {

@@ -13,9 +13,11 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/apikey"
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/cors"
 	"catnap.dev/catnap/internal/operator/policy"
 	"catnap.dev/catnap/internal/operator/workload"
 	"catnap.dev/catnap/internal/proxy"
+	"catnap.dev/catnap/internal/vllm"
 )
 
 // Route is all that the gateway knows of one model.
@@ -29,17 +31,33 @@ type Route struct {
 	Port    int32
 	APIKeys *apikey.Set
 
+	// Card, AdapterPaths and OptionalRoutes are empty while they are unknown.
+	Card           control.Card
+	AdapterPaths   map[string]string
+	OptionalRoutes []string
+	CORS           *cors.Policy
+
 	HoldOptions proxy.HoldOptions
 	MaxHeld     int
-	// Refusal, if set, answers every request. Failure, if set, answers a request that no pod takes.
+	// Refusal, if set, answers every request that needs an awake engine or a new pod. Failure, if set, answers a request that no pod takes.
 	Refusal, Failure *proxy.Error
 	// Awaiting says what a held request waits for.
 	Awaiting string
 	// Pods are the model's ready pods, sorted by replica index.
 	Pods []Endpoint
+	// Unready are its other pods that have an address. They get only requests for the responses that they store.
+	Unready []Endpoint
 }
 
-// Endpoint is a ready pod.
+// refusalFor returns the Refusal, unless the request wakes nothing and a pod may answer it.
+func (r *Route) refusalFor(kind vllm.RouteKind) *proxy.Error {
+	if kind == vllm.Stored || kind == vllm.FrontEnd && len(r.Pods) > 0 {
+		return nil
+	}
+	return r.Refusal
+}
+
+// Endpoint is a pod.
 type Endpoint struct {
 	Name, UID string
 	Address   string
@@ -51,7 +69,8 @@ type Endpoint struct {
 // namespace, and must include every model that shares a served name with any of them.
 func Routes(models []v1alpha1.ModelDeployment, pods []corev1.Pod, apiKeys map[string]*apikey.Set) []Route {
 	owners := policy.NameOwners(models)
-	endpoints := readyEndpoints(pods)
+	endpoints := endpointsOf(pods, workload.IsReady)
+	unready := endpointsOf(pods, func(pod *corev1.Pod) bool { return !workload.IsReady(pod) && workload.HasAddress(pod) })
 	var routes []Route
 	for i := range models {
 		model := &models[i]
@@ -68,8 +87,10 @@ func Routes(models []v1alpha1.ModelDeployment, pods []corev1.Pod, apiKeys map[st
 			HoldOptions: proxy.HoldOptions{Timeout: settings.HoldTimeout, KeepAlive: settings.KeepAliveInterval},
 			MaxHeld:     settings.MaxHeld,
 			Pods:        endpoints[string(model.UID)],
+			Unready:     unready[string(model.UID)],
 		}
 		route.explain(model)
+		route.describe(model)
 		routes = append(routes, route)
 	}
 	return routes
@@ -117,20 +138,20 @@ func isTrue(condition *metav1.Condition) bool {
 	return condition != nil && condition.Status == metav1.ConditionTrue
 }
 
-func readyEndpoints(pods []corev1.Pod) map[string][]Endpoint {
-	ready := make([]*corev1.Pod, 0, len(pods))
+func endpointsOf(pods []corev1.Pod, fits func(*corev1.Pod) bool) map[string][]Endpoint {
+	chosen := make([]*corev1.Pod, 0, len(pods))
 	for i := range pods {
-		if workload.IsReady(&pods[i]) {
-			ready = append(ready, &pods[i])
+		if fits(&pods[i]) {
+			chosen = append(chosen, &pods[i])
 		}
 	}
-	slices.SortFunc(ready, func(a, b *corev1.Pod) int {
+	slices.SortFunc(chosen, func(a, b *corev1.Pod) int {
 		i, _ := workload.ReplicaIndex(a)
 		j, _ := workload.ReplicaIndex(b)
 		return cmp.Or(cmp.Compare(i, j), cmp.Compare(a.Name, b.Name))
 	})
 	byModel := map[string][]Endpoint{}
-	for _, pod := range ready {
+	for _, pod := range chosen {
 		uid := pod.Labels[v1alpha1.LabelModelUID]
 		byModel[uid] = append(byModel[uid], Endpoint{
 			Name:      pod.Name,

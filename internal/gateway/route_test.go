@@ -31,7 +31,7 @@ func readyPod(model, replica, ip string) corev1.Pod {
 func TestARouteCarriesTheSpecAndTheReadyPods(t *testing.T) {
 	model := declared("m", 100)
 	model.Spec.ServedNames = []string{"a", "b"}
-	model.Spec.Adapters = []v1alpha1.Adapter{{Name: "sql"}}
+	model.Spec.Adapters = []v1alpha1.Adapter{{Name: "sql", Path: "/sql"}}
 	model.Spec.APIKeySecretRef = &v1alpha1.APIKeySecretRef{Key: "alice"}
 	model.Spec.Wake = v1alpha1.WakeSpec{Timeout: metav1.Duration{Duration: time.Minute}, MaxHeld: 7, KeepAliveInterval: &metav1.Duration{Duration: time.Second}}
 	model.Status.GatewayPort = 20001
@@ -47,8 +47,9 @@ func TestARouteCarriesTheSpecAndTheReadyPods(t *testing.T) {
 		Names: []string{"a", "b", "sql"}, Bases: []string{"a", "b"}, Owned: []string{"a", "b", "sql"},
 		Port: 20001, APIKeys: &apikey.Set{Salt: "salt", Keys: []apikey.Key{{Name: "alice", Sum: []byte{0}}}},
 		HoldOptions: proxy.HoldOptions{Timeout: time.Minute, KeepAlive: time.Second}, MaxHeld: 7,
-		Awaiting: "it has no ready pod",
-		Pods:     []Endpoint{{Address: "10.0.0.3:8000"}, {Address: "[fd00::1]:8000", InTraffic: true}},
+		Awaiting: "it has no ready pod", AdapterPaths: map[string]string{"sql": "/sql"},
+		Pods:    []Endpoint{{Address: "10.0.0.3:8000"}, {Address: "[fd00::1]:8000", InTraffic: true}},
+		Unready: []Endpoint{{Address: "10.0.0.1:8000"}, {Address: "10.0.0.2:8000"}},
 	}}))
 }
 

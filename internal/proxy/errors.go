@@ -32,7 +32,7 @@ const (
 	codeWakeTimeout = "wake_timeout"
 )
 
-// Error is an answer in OpenAI's shape, given in place of the engine's.
+// Error is an answer in the shape that the caller's SDK reads, given in place of the engine's.
 type Error struct {
 	Status  int
 	Code    string
@@ -41,13 +41,24 @@ type Error struct {
 	RetryAfter time.Duration
 	// Declined lets the gateway try another replica.
 	Declined bool
+
+	isAnthropic bool
+	// verbatim, if set, is the answer that vLLM would give.
+	verbatim []byte
 }
 
 func (e *Error) Error() string { return e.Message }
 
 // Write answers with the error.
 func (e *Error) Write(w http.ResponseWriter) {
-	header := w.Header()
+	body := e.json()
+	e.describe(w.Header())
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(e.Status)
+	_, _ = w.Write(body) // The caller may have left.
+}
+
+func (e *Error) describe(header http.Header) {
 	header.Set("Content-Type", "application/json")
 	header.Set("X-Content-Type-Options", "nosniff")
 	if e.RetryAfter > 0 {
@@ -59,21 +70,13 @@ func (e *Error) Write(w http.ResponseWriter) {
 	if e.Status == http.StatusUnauthorized {
 		header.Set("WWW-Authenticate", "Bearer")
 	}
-	w.WriteHeader(e.Status)
-	_, _ = w.Write(e.json()) // The caller may have left.
 }
 
 func (e *Error) json() []byte {
-	kind := "invalid_request_error"
-	switch {
-	case e.Status == http.StatusTooManyRequests:
-		kind = "rate_limit_error"
-	case e.Status >= http.StatusInternalServerError:
-		kind = "server_error"
+	if e.verbatim != nil {
+		return e.verbatim
 	}
-	body, _ := json.Marshal(map[string]any{ // Strings always encode.
-		"error": map[string]any{"message": e.Message, "type": kind, "param": nil, "code": e.Code},
-	})
+	body, _ := json.Marshal(e.body()) // Strings always encode.
 	return body
 }
 
@@ -88,7 +91,7 @@ func InvalidRequest(cause string) *Error {
 
 // RouteNotFound refuses a path that is not on the list.
 func RouteNotFound(path, hint string) *Error {
-	return newError(http.StatusNotFound, "route_not_found", 0, "There is no route %q. %s", units.Clip(path, maxEchoed), hint)
+	return newError(http.StatusNotFound, codeNoRoute, 0, "There is no route %q. %s", units.Clip(path, maxEchoed), hint)
 }
 
 // ModelNotFound refuses a name that is not served.
@@ -108,7 +111,7 @@ func Authorize(keys *apikey.Set, header http.Header) (string, *Error) {
 	if len(keys.Keys) == 0 {
 		return "", newError(http.StatusServiceUnavailable, "api_key_unavailable", retryLater, "No key can be checked: the Secret that spec.apiKeySecretRef names %s.", keys.Cause())
 	}
-	refusal := newError(http.StatusUnauthorized, "invalid_api_key", 0, "The model's API key is missing or wrong; send it as \"Authorization: Bearer KEY\".")
+	refusal := newError(http.StatusUnauthorized, "invalid_api_key", 0, "The model's API key is missing or wrong; send it as \"Authorization: Bearer KEY\" or \"x-api-key: KEY\".")
 	if len(keys.Faults) > 0 {
 		refusal.Message += " If the key is right, see the model's status: its Secret " + keys.Cause() + "."
 	}
@@ -127,12 +130,12 @@ func Stopped() *Error {
 
 // ModelFailed refuses a request to a failing model, since holding the request would not help.
 func ModelFailed(cause string) *Error {
-	return newError(http.StatusServiceUnavailable, "model_failed", retryLater, "The model is failing: %s", cause)
+	return newError(http.StatusServiceUnavailable, "model_failed", retryLater, "The model is failing: %s", withoutAddresses(cause))
 }
 
 // AdapterFailed refuses a request for an adapter that could not be loaded.
 func AdapterFailed(name, cause string) *Error {
-	return newError(http.StatusServiceUnavailable, "adapter_failed", retryLater, "The adapter %q could not be loaded: %s", name, cause)
+	return newError(http.StatusServiceUnavailable, "adapter_failed", retryLater, "The adapter %q could not be loaded: %s", name, withoutAddresses(cause))
 }
 
 // PodStopping refuses a request because its pod is shutting down.
@@ -142,7 +145,7 @@ func PodStopping() *Error {
 
 // Unavailable refuses a request that no engine can answer now, and that is not to be held.
 func Unavailable(cause string) *Error {
-	return newError(http.StatusServiceUnavailable, "engine_unavailable", retryLater, "The engine does not answer: %s.", cause)
+	return newError(http.StatusServiceUnavailable, "engine_unavailable", retryLater, "The engine does not answer: %s.", withoutAddresses(cause))
 }
 
 // TooManyHeld refuses a request past the limit on held requests.
@@ -152,7 +155,7 @@ func TooManyHeld(limit int) *Error {
 
 // HoldTimeout ends a request that was held for as long as it may be.
 func HoldTimeout(limit time.Duration, cause string) *Error {
-	return newError(http.StatusServiceUnavailable, codeWakeTimeout, retryLater, "The model was not ready within its spec.wake.timeout of %s: %s.", limit, cause)
+	return newError(http.StatusServiceUnavailable, codeWakeTimeout, retryLater, "The model was not ready within its spec.wake.timeout of %s: %s.", limit, withoutAddresses(cause))
 }
 
 // Decline returns the error marked so that the gateway tries another replica.
@@ -162,16 +165,11 @@ func (e Error) Decline() *Error {
 }
 
 func connectionLost(peer string, cause error) *Error {
-	return newError(http.StatusBadGateway, "connection_lost", retrySoon, "The connection to %s broke before its answer was complete: %v.", peer, cause)
+	return newError(http.StatusBadGateway, "connection_lost", retrySoon, "The connection to %s broke before its answer was complete: %s.", peer, withoutAddresses(cause.Error()))
 }
 
 // callerLeft ends a cancelled request. A caller that closed only the sending half of its connection
 // still reads the answer, and without this error would get an empty 200.
 func callerLeft() *Error {
 	return newError(statusCallerLeft, "request_cancelled", 0, "The request was cancelled, because the caller closed its side of the connection.")
-}
-
-// replicaBound refuses a feature that needs state which only one replica has.
-func replicaBound(what string) *Error {
-	return newError(http.StatusNotImplemented, "not_supported", 0, "%s is not supported: it depends on one replica's memory, which does not outlast a restart or a scale-down.", what)
 }

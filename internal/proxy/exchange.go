@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -19,6 +20,9 @@ const keepAliveComment = ": waiting for the model\n\n"
 // ErrHoldTimeout means that a request has been held for as long as it may be.
 var ErrHoldTimeout = errors.New("held for too long")
 
+// ErrOutdated means that a held request must be judged afresh.
+var ErrOutdated = errors.New("the terms of the hold have changed")
+
 // Exchange is one request and its answer.
 type Exchange struct {
 	Route  vllm.Route
@@ -33,6 +37,18 @@ type Exchange struct {
 	CountsTokens bool
 	// Labels are filled in as the request's model, key and pod become known.
 	Labels Labels
+	// Routing is set at a gateway.
+	Routing Routing
+	// Home is where the stored response that the request needs is, if it needs one.
+	Home vllm.Home
+	// ResponseID, if set, is added to the body as the id of the response that it asks for.
+	ResponseID string
+	// UsageComesLater means that the answer goes on in the background, and is counted when it ends.
+	UsageComesLater bool
+	// FinalStatus is set where the answer may be the stream of a stored response. It returns "" until that response has ended.
+	FinalStatus func() string
+	// WatchSocket, if set, runs while a WebSocket is open. It returns when ctx ends, or with a *SocketEnd that closes the socket.
+	WatchSocket func(ctx context.Context) error
 
 	// id is the value of headerRequestID.
 	id    [1]string
@@ -44,22 +60,30 @@ type Exchange struct {
 	w          http.ResponseWriter
 	r          *http.Request
 	controller http.ResponseController
-	body       *[]byte
-	charge     charge
+	// caller is nil behind another server than a Server.
+	caller *caller
+	body   *[]byte
+	// bytes pays for the body, and slots for all else that the request keeps.
+	bytes, slots  charge
+	waitedForRoom time.Duration
 
 	heldSince     time.Time
 	lastKeepAlive time.Time
-	writeDeadline time.Time
 	// committed means that a keep-alive comment has already sent status 200, so an error can only
 	// be sent as an event in the stream.
 	committed bool
-	// isRelaying means that the upstream's answer has begun, and betweenEvents that it is a stream whose last event was whole.
-	isRelaying, betweenEvents bool
-	ending                    Ending
-	waitTaken                 bool
+	// isRelaying means that the upstream's answer has begun, and isStream that it is a stream of events.
+	isRelaying, isStream bool
+	events               eventScanner
+	ending               Ending
+	waitTaken            bool
 
 	// delivered means that an upstream got the request, and has not declined it.
 	delivered bool
+	// isTaken means that an engine has read the request, and the body is gone.
+	isTaken     bool
+	isPassingOn bool
+	socket      *socket
 	// status is what the caller got, and code is that of this process's error.
 	status, upstreamStatus int
 	code                   string
@@ -87,9 +111,11 @@ type HoldCause struct {
 	// Period must have been current at Since, or before.
 	Period *Period
 	Since  time.Time
+	// Outdated ends the hold with ErrOutdated.
+	Outdated <-chan struct{}
 }
 
-// Hold waits until it can receive from ready. It returns ErrHoldTimeout if the time runs out, or
+// Hold waits until it can receive from ready. It returns ErrHoldTimeout if the time runs out, ErrOutdated, or
 // another error if the caller has left and needs no answer. All holds of an exchange share one timeout.
 func (x *Exchange) Hold(ready <-chan struct{}, options HoldOptions, cause HoldCause) error {
 	err := x.await(ready, options, cause)
@@ -102,6 +128,7 @@ func (x *Exchange) Hold(ready <-chan struct{}, options HoldOptions, cause HoldCa
 func (x *Exchange) await(ready <-chan struct{}, options HoldOptions, cause HoldCause) error {
 	period, since := cmp.Or(cause.Period, &Period{Stage: StageQueue}), cmp.Or(cause.Since, time.Now())
 	x.countAsHeldSince(since)
+	x.reader.bytes.markStuck(&x.bytes)
 	defer func() {
 		x.catchUp(period, since)
 		x.tellStage(NotHeld)
@@ -117,6 +144,8 @@ func (x *Exchange) await(ready <-chan struct{}, options HoldOptions, cause HoldC
 		select {
 		case <-ready:
 			return nil
+		case <-cause.Outdated:
+			return ErrOutdated
 		case <-timeout.C:
 			return ErrHoldTimeout
 		case <-x.r.Context().Done():
@@ -167,8 +196,13 @@ func (x *Exchange) FromGateway() bool { return !x.reader.isGateway && x.r.Header
 // LoggedByGateway reports whether a pod leaves the request's line in the access log to a gateway.
 func (x *Exchange) LoggedByGateway() bool { return x.provenGateway }
 
-// Body returns the request's body. It is valid until the answer begins.
-func (x *Exchange) Body() []byte { return *x.body }
+// Body returns the request's body. It is valid until an engine has read the request.
+func (x *Exchange) Body() []byte {
+	if x.body == nil {
+		return nil
+	}
+	return *x.body
+}
 
 // keepAlive sends a held stream an SSE comment. If the caller is a gateway, a pod sends status 102
 // instead and the gateway writes the comment: after status 200, the pod could no longer decline the request.
@@ -196,6 +230,7 @@ func (x *Exchange) comment() error {
 
 // Fail ends the exchange with an error.
 func (x *Exchange) Fail(err *Error) {
+	err = x.inDialect(err)
 	x.ending, x.code = err.Ending(), err.Code
 	if x.committed {
 		// Status 200 has gone out, so the request cannot be declined: this error is final.
@@ -217,25 +252,8 @@ func (x *Exchange) sendErrorEvent(body []byte) {
 }
 
 func (x *Exchange) send(data []byte, flush bool) error {
-	// The write deadline is extended in steps, because setting it costs more than reading the clock.
-	stall := x.reader.limits.StallTimeout
-	if now := time.Now(); x.writeDeadline.Sub(now) < stall {
-		x.writeDeadline = now.Add(stall + stall/16)
-		_ = x.controller.SetWriteDeadline(x.writeDeadline) // On a closed connection the write fails too.
-	}
 	if _, err := x.w.Write(data); err != nil || !flush {
 		return err
 	}
 	return x.controller.Flush()
-}
-
-// Close frees the request body and its charge on the budget. It is safe to call more than once.
-func (x *Exchange) Close() {
-	if x.body != nil {
-		putBuffer(x.body)
-		x.body = nil
-	}
-	if x.charge.bytes > 0 {
-		x.reader.budget.replace(&x.charge, charge{})
-	}
 }

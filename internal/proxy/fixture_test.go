@@ -44,6 +44,7 @@ func generousLimits() Limits {
 type front struct {
 	address, url string
 	reader       *RequestReader
+	server       *Server
 }
 
 func startFront(t *testing.T, limits Limits, serve func(*Exchange)) *front {
@@ -51,18 +52,11 @@ func startFront(t *testing.T, limits Limits, serve func(*Exchange)) *front {
 }
 
 func startFrontWith(t *testing.T, reader *RequestReader, serve func(*Exchange)) *front {
-	server := httptest.NewUnstartedServer(nil)
-	server.Listener = LateReadListener{server.Listener}
-	server.Config = reader.limits.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := reader.limits.NewGatewayServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		x := reader.Begin(w, r)
 		defer x.Close()
-		if r.URL.Path == vllm.PathMetrics {
-			x.Route.Path = r.URL.Path
-			serve(x)
-			return
-		}
 		err := x.MatchRoute(r.URL.Path)
-		if err == nil {
+		if err == nil && x.Route.Kind != vllm.Telemetry {
 			err = x.Receive("account")
 		}
 		if err != nil {
@@ -71,15 +65,37 @@ func startFrontWith(t *testing.T, reader *RequestReader, serve func(*Exchange)) 
 		}
 		serve(x)
 	}))
-	server.Start()
-	t.Cleanup(server.Close)
-	return &front{address: server.Listener.Addr().String(), url: server.URL + chatPath, reader: reader}
+	address := startServer(t, server)
+	return &front{address: address, url: "http://" + address + chatPath, reader: reader, server: server}
 }
 
-func (f *front) heldBytes() int64 {
-	f.reader.budget.mu.Lock()
-	defer f.reader.budget.mu.Unlock()
-	return f.reader.limits.MaxHeldBytes - f.reader.budget.free
+func startServer(t *testing.T, server *Server) (address string) {
+	listener := listen(t, "tcp", "127.0.0.1:0")
+	go func() { _ = Serve(server, listener) }()
+	t.Cleanup(func() { _ = server.Close() })
+	return listener.Addr().String()
+}
+
+func (b *budget) used() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.all.used
+}
+
+func (f *front) heldBytes() int64 { return f.reader.bytes.used() }
+
+// inPhase returns a count of the server's connections in a phase.
+func (s *Server) inPhase(p phase) func() int {
+	return func() (count int) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for c := range s.callers {
+			if c.phase == p {
+				count++
+			}
+		}
+		return count
+	}
 }
 
 // forwardTo answers "undelivered" where the gateway would try another pod.
@@ -122,9 +138,10 @@ func listen(t *testing.T, network, address string) net.Listener {
 	return listener
 }
 
-func startPeer(t *testing.T) *peer {
-	listener := listen(t, "tcp", "127.0.0.1:0")
-	p := &peer{upstream: NewUpstream("the engine", "tcp", listener.Addr().String(), time.Hour), calls: make(chan *call, 16)}
+func startPeer(t *testing.T) *peer { return startPeerOn(t, listen(t, "tcp", "127.0.0.1:0")) }
+
+func startPeerOn(t *testing.T, listener net.Listener) *peer {
+	p := &peer{upstream: NewUpstream("the engine", listener.Addr().Network(), listener.Addr().String(), time.Hour), calls: make(chan *call, 16)}
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			p.dialled.Add(1)

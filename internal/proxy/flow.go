@@ -49,7 +49,18 @@ func (u *Upstream) pausedSoFar() time.Duration { return u.flow.Load().pausedUnti
 
 // Read reads from the server, below the connection's buffer and any decoding of chunks. There it
 // can wait out a pause without the layers above seeing more than a slow read.
-func (c *conn) Read(buffer []byte) (n int, err error) {
+func (c *conn) Read(buffer []byte) (int, error) {
+	n, err := c.readThroughPause(buffer)
+	if !c.head.scan(buffer[:n]) {
+		return 0, errHeadTooLarge
+	}
+	return n, err
+}
+
+func (c *conn) readThroughPause(buffer []byte) (n int, err error) {
+	if c.exchange.FinalStatus != nil && c.exchange.isStream {
+		return c.readStored(buffer)
+	}
 	if !c.exchange.Pausable {
 		return c.Conn.Read(buffer)
 	}
@@ -97,7 +108,7 @@ func (x *Exchange) keepPausedAlive() error {
 	if !x.isRelaying {
 		return x.keepAlive()
 	}
-	if x.lastKeepAlive = time.Now(); !x.betweenEvents {
+	if x.lastKeepAlive = time.Now(); !x.isStream || !x.events.isBetweenEvents() {
 		return nil
 	}
 	return x.send([]byte(keepAliveComment), true)

@@ -18,6 +18,10 @@ const maxErrorBytes = 64 << 10
 // error only if no engine got the request and the caller is still unanswered, so the request may be
 // sent elsewhere. That error is an *Error if the upstream declined the request.
 func (x *Exchange) Forward(upstream *Upstream) error {
+	if err := x.ensureSlots(); err != nil {
+		x.Fail(err)
+		return nil
+	}
 	began := time.Now()
 	ctx := x.r.Context()
 	sent := false
@@ -69,20 +73,29 @@ func (x *Exchange) forwardOn(upstream *Upstream, c *conn) error {
 	if x.OnSent != nil {
 		x.OnSent()
 	}
+	if sendErr == nil {
+		x.awaitTaken(c)
+	}
 	// A server may refuse a request without reading it all, so look for an answer either way.
-	resp, err := x.readAnswer(c) //nolint:bodyclose // Closing would drain it; the connection is closed instead.
+	resp, err := x.readAnswer(c) // Closing its body would drain it, so the connection is closed instead.
 	switch {
+	case x.isTaken && err != nil && x.r.Context().Err() == nil:
+		x.Fail(c.lost(err))
+		return nil
 	case err != nil && sendErr != nil:
 		return sendErr
-	case errors.Is(err, errUnread), err != nil && x.r.Context().Err() != nil:
+	case errors.Is(err, errUnread), errors.Is(err, ErrRecalled), err != nil && x.r.Context().Err() != nil:
 		return err
 	case err != nil:
 		x.Fail(c.lost(err))
 		return nil
-	case resp.Header[headerDeclined] != nil:
+	case resp.Header[headerDeclined] != nil && !x.isTaken:
 		return readDeclined(resp)
+	case resp.StatusCode == http.StatusSwitchingProtocols:
+		x.tunnel(resp, c)
+		return nil
 	}
-	x.Close()
+	x.releaseBody()
 	x.upstreamStatus = resp.StatusCode
 	// After an exception, vLLM closes the connection without saying so.
 	reusable = x.relay(resp, c) && sendErr == nil && !resp.Close && resp.StatusCode < http.StatusInternalServerError
@@ -98,8 +111,8 @@ func readDeclined(resp *http.Response) *Error {
 	return &Error{Status: resp.StatusCode, Code: reply.Error.Code, Message: reply.Error.Message, RetryAfter: time.Duration(seconds) * time.Second}
 }
 
-// plainCause drops the addresses that Go puts in network errors, which mean nothing to a caller.
-func plainCause(err error) error {
+// PlainCause drops the addresses that Go puts in network errors, which mean nothing to a caller.
+func PlainCause(err error) error {
 	if opErr, ok := errors.AsType[*net.OpError](err); ok {
 		return opErr.Err
 	}

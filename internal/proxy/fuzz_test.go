@@ -1,10 +1,13 @@
 package proxy
 
 import (
+	"bufio"
 	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,8 +28,10 @@ func FuzzRoute(f *testing.F) {
 			return
 		}
 		g := NewWithT(t)
-		g.Expect(method).To(Equal(http.MethodPost))
-		g.Expect(x.Route.Path).To(And(Equal(sent), MatchRegexp(`^(/\w+)+$`), Not(MatchRegexp(`sleep|wake|rpc|lora`))))
+		g.Expect(method).To(BeElementOf(http.MethodPost, http.MethodGet, http.MethodHead))
+		g.Expect(url.PathUnescape(x.Route.Path)).To(Equal(sent))
+		g.Expect(x.Route.Path).To(MatchRegexp(`^(/\w+)+$|^/v1/(responses|models)/[\w%.~$&+:=@-]+(/cancel)?$`))
+		g.Expect(x.Route.Pattern).NotTo(MatchRegexp(`sleep|wake|rpc|lora`))
 	})
 }
 
@@ -85,5 +90,47 @@ func FuzzErrorEvent(f *testing.F) {
 		var reply struct{ Error map[string]any }
 		g.Expect(json.Unmarshal(data, &reply)).To(Succeed())
 		g.Expect(reply.Error).NotTo(BeNil())
+	})
+}
+
+// If the meter saw a head end before the parser does, the rest of the head would have no limit.
+func FuzzHeadMeter(f *testing.F) {
+	f.Add("GET / HTTP/1.1\r\nA: b\r\n \r\n c\nD: e\n\nbody\r\n\r\n", 3)
+	f.Add(rawPost("\n\n"), 1)
+	f.Fuzz(func(t *testing.T, sent string, step int) {
+		rest := strings.NewReader(sent)
+		reader := bufio.NewReader(rest)
+		r, err := http.ReadRequest(reader)
+		if err != nil {
+			return
+		}
+		meter := headMeter{limit: headSize{len(sent), len(sent)}, isReading: true}
+		for piece := range slices.Chunk([]byte(sent), max(step%len(sent), 1)) {
+			meter.scan(piece)
+		}
+		g := NewWithT(t)
+		g.Expect(meter.isReading).To(BeFalse())
+		g.Expect(meter.bytes).To(Equal(len(sent) - rest.Len() - reader.Buffered()))
+		g.Expect(len(r.Header)).To(BeNumerically("<=", meter.lines))
+	})
+}
+
+func FuzzEventScanner(f *testing.F) {
+	f.Add(event+`data: {"error": 1}`+"\n\n", 4)
+	f.Add("event: error\ndata: 1\n", 1)
+	f.Fuzz(func(t *testing.T, stream string, step int) {
+		var whole, pieces eventScanner
+		whole.scan([]byte(stream))
+		for piece := range slices.Chunk([]byte(stream), max(step%(len(stream)+1), 1)) {
+			pieces.scan(piece)
+		}
+		g := NewWithT(t)
+		g.Expect(pieces).To(Equal(whole))
+		if strings.HasSuffix(stream, "\n\n") {
+			g.Expect(whole.isBetweenEvents()).To(BeTrue())
+		}
+		if whole.hadError {
+			g.Expect(stream).To(MatchRegexp(`(?m)^(data: \{"error"|event: (error|response\.failed))`))
+		}
 	})
 }

@@ -9,26 +9,31 @@ import (
 	"time"
 
 	"catnap.dev/catnap/internal/units"
-	"catnap.dev/catnap/internal/vllm"
 )
 
-// smallBody is the largest body that is read without a charge on the budget. It is charged once
-// its model is known, so a flood of large uploads cannot keep ordinary requests from being read.
-const smallBody = 64 << 10
+const (
+	// smallBody is the largest body that is read in the lobby. It is charged once its model is known, so
+	// a flood of large uploads cannot keep ordinary requests from being read.
+	smallBody = 64 << 10
+	// firstBuffer is the most that a body gets before any of it has arrived.
+	firstBuffer = 16 << 10
+)
 
 // RequestReader reads requests under a process's limits.
 type RequestReader struct {
 	// PodUID is how a supervisor recognises a gateway. It is empty at a gateway.
-	PodUID string
+	PodUID  string
+	Sockets Sockets
 
-	limits    Limits
-	budget    *budget
-	isGateway bool
+	limits            Limits
+	bytes, slots      *budget
+	isGateway         bool
+	socketIdleTimeout time.Duration
 }
 
-// NewRequestReader returns a reader with its own budget of MaxHeldBytes.
+// NewRequestReader returns a reader with its own budgets of MaxHeldBytes and MaxOpenRequests.
 func NewRequestReader(limits Limits) *RequestReader {
-	return &RequestReader{limits: limits, budget: newBudget(limits.MaxHeldBytes)}
+	return &RequestReader{limits: limits, bytes: newBudget(limits.MaxHeldBytes), slots: newBudget(limits.MaxOpenRequests), socketIdleTimeout: socketIdleTimeout}
 }
 
 // NewGatewayRequestReader returns a reader whose requests are forwarded with headerGateway.
@@ -38,25 +43,10 @@ func NewGatewayRequestReader(limits Limits) *RequestReader {
 	return reader
 }
 
-// MatchRoute sets the exchange's Route, if the path is on the fixed list of routes.
-func (x *Exchange) MatchRoute(path string) *Error {
-	route := vllm.LookupRoute(path)
-	switch {
-	case route.Kind == vllm.Unknown:
-		return RouteNotFound(path, "Catnap forwards only vLLM's inference routes.")
-	case route.Kind == vllm.ReplicaBound:
-		return replicaBound("This route")
-	case x.r.Method != vllm.RouteMethod:
-		x.w.Header().Set("Allow", vllm.RouteMethod)
-		return newError(http.StatusMethodNotAllowed, "method_not_allowed", 0, "%s takes %s.", route.Path, vllm.RouteMethod)
-	}
-	x.Route = route
-	return nil
-}
-
 // Begin starts an exchange, and puts the request's id on its answer. The Exchange must be closed.
 func (rr *RequestReader) Begin(w http.ResponseWriter, r *http.Request) *Exchange {
 	x := &Exchange{reader: rr, w: w, r: r, controller: *http.NewResponseController(w), id: [1]string{requestID(r.Header)}, began: time.Now()}
+	x.caller, _ = r.Context().Value(callerKey{}).(*caller)
 	if values := r.Header[headerGateway]; values != nil && rr.PodUID != "" {
 		x.provenGateway = subtle.ConstantTimeCompare([]byte(values[0]), []byte(rr.PodUID)) == 1
 	}
@@ -67,42 +57,46 @@ func (rr *RequestReader) Begin(w http.ResponseWriter, r *http.Request) *Exchange
 }
 
 // Receive reads the whole request into RAM, so that it can be held and sent again. A large body is
-// charged to the account as it arrives.
-func (x *Exchange) Receive(account string) *Error {
-	err := x.readBody(account)
+// charged to the uploads of this name as it arrives. The caller's key must have been checked.
+func (x *Exchange) Receive(name string) *Error { return x.ReceiveUnrouted(name, x.Labels.Key != "") }
+
+// ReceiveUnrouted is Receive for a request whose model is not known yet. hasKey says whether some model takes its key.
+func (x *Exchange) ReceiveUnrouted(name string, hasKey bool) *Error {
+	if hasKey {
+		NoteKey(x.r)
+	}
+	err := x.readBody(account{name: name, isUpload: true, hasKey: hasKey})
 	if err == nil {
 		err = x.readFields()
-	} else {
-		// Without this header, net/http would read the rest of the body before it sends the error.
-		x.w.Header().Set("Connection", "close")
 	}
 	if err != nil {
-		x.Close()
+		x.releaseBody()
 	}
 	return err
 }
 
-func (x *Exchange) readFields() *Error {
-	var err error
-	if x.Fields, err = vllm.ReadFields(x.Route, x.r.Header.Get("Content-Type"), *x.body); err != nil {
-		return InvalidRequest(err.Error())
-	}
-	if x.Fields.Background {
-		return replicaBound(`"background": true`)
-	}
-	return nil
+// HasSmallBody reports whether the body is known to be read without a charge.
+func (x *Exchange) HasSmallBody() bool {
+	return 0 <= x.r.ContentLength && x.r.ContentLength <= smallBody
 }
 
-func (x *Exchange) readBody(account string) *Error {
+// HasArrived reports whether a body of known length can be read without a wait. It is for a body that is still unread.
+func (x *Exchange) HasArrived() bool {
+	if x.caller == nil || x.r.ContentLength <= 0 {
+		return x.r.ContentLength == 0
+	}
+	missing := x.r.ContentLength - int64(x.caller.reader.Buffered())
+	return missing <= 0 || missing <= int64(unreadBytes(x.caller.socket))
+}
+
+func (x *Exchange) readBody(uploads account) *Error {
 	limits := x.reader.limits
 	if x.r.ContentLength > limits.MaxBodyBytes {
 		return bodyTooLarge(limits)
 	}
-	began := time.Now()
-	extraSeconds := 0
 	for {
-		if x.body == nil || len(*x.body) == cap(*x.body) {
-			if err := x.grow(account); err != nil {
+		if len(x.Body()) == cap(x.Body()) {
+			if err := x.grow(uploads); err != nil {
 				return err
 			}
 		}
@@ -112,8 +106,7 @@ func (x *Exchange) readBody(account string) *Error {
 		switch {
 		case int64(len(*x.body)) > limits.MaxBodyBytes:
 			return bodyTooLarge(limits)
-		case errors.Is(err, io.EOF) || int64(len(*x.body)) == x.r.ContentLength && err == nil:
-			_ = x.controller.SetReadDeadline(time.Time{}) // It fails only on a closed connection.
+		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return newError(http.StatusRequestTimeout, "request_too_slow", 0,
@@ -121,32 +114,28 @@ func (x *Exchange) readBody(account string) *Error {
 		case err != nil:
 			return InvalidRequest("its body ended too soon")
 		}
-		if seconds := len(*x.body) / sendRate; seconds > extraSeconds {
-			extraSeconds = seconds
-			_ = x.controller.SetReadDeadline(began.Add(limits.SendTimeout + time.Duration(extraSeconds)*time.Second))
-		}
 	}
 }
 
-// grow enlarges the body's buffer. The buffer of a large body grows as the bytes arrive, so a caller
-// cannot use up the budget by only announcing a large Content-Length.
-func (x *Exchange) grow(account string) *Error {
-	var body []byte
-	if x.body != nil {
-		body = *x.body
+// grow enlarges the body's buffer, which is full.
+func (x *Exchange) grow(uploads account) *Error {
+	arrived := len(x.Body())
+	if x.caller != nil && x.r.ContentLength > firstBuffer {
+		// Counting what the kernel has saves most of the copies from one buffer to the next.
+		arrived += unreadBytes(x.caller.socket)
 	}
-	size := min(max(2*int64(len(body)), 1<<largestShift), x.r.ContentLength)
-	if x.r.ContentLength < 0 {
-		// One byte past the limit tells a body that is too large from one that just fits.
-		size = min(max(2*int64(len(body)), 4<<10), x.reader.limits.MaxBodyBytes+1)
-	}
+	size := nextBufferSize(int64(arrived), x.r.ContentLength, x.reader.limits.MaxBodyBytes)
+	capacity, _ := sizeClass(size)
 	if size > smallBody {
-		if err := x.setCharge(charge{account, min(size, x.reader.limits.MaxBodyBytes)}); err != nil {
+		mayGrow := x.r.ContentLength < 0 || int64(capacity) < x.r.ContentLength
+		if err := x.take(charge{account: uploads, amount: int64(capacity), mayGrow: mayGrow}); err != nil {
 			return err
 		}
+	} else if x.caller != nil {
+		x.caller.keep(x.caller.head.kept() + capacity)
 	}
-	larger := getBuffer(int(size))
-	*larger = append(*larger, body...)
+	larger := getBuffer(size)
+	*larger = append(*larger, x.Body()...)
 	if x.body != nil {
 		putBuffer(x.body)
 	}
@@ -154,17 +143,18 @@ func (x *Exchange) grow(account string) *Error {
 	return nil
 }
 
-// ChargeTo moves the body's charge to a model's account. It returns an error if that account is full.
-func (x *Exchange) ChargeTo(account string) *Error {
-	return x.setCharge(charge{account, int64(len(*x.body))})
-}
-
-func (x *Exchange) setCharge(next charge) *Error {
-	if x.reader.budget.replace(&x.charge, next) {
-		return nil
+// nextBufferSize is at most twice what has arrived, so a caller takes no room by only announcing a body.
+// The last step is from half of the announced length, so that many uploads can wait for room at little cost.
+func nextBufferSize(arrived, announced, limit int64) int {
+	if announced < 0 {
+		// One byte past the limit tells a body that is too large from one that just fits.
+		return int(min(max(arrived+arrived/2, 4<<10), limit+1))
 	}
-	return newError(http.StatusTooManyRequests, "too_many_held_bytes", retrySoon,
-		"Requests like this one already fill their share of the %s that may be held in memory (--max-held-bytes).", units.Bytes(x.reader.limits.MaxHeldBytes))
+	size := announced
+	for size > max(2*arrived, firstBuffer) {
+		size = (size + 1) / 2
+	}
+	return int(size)
 }
 
 func bodyTooLarge(limits Limits) *Error {

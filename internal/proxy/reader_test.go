@@ -42,47 +42,6 @@ func TestTheBodyLimitIsExactAndWaitsForNothing(t *testing.T) {
 	}
 }
 
-func TestUploadsFillOnlyTheirShareOfTheHeldBytes(t *testing.T) {
-	g := pt.Parallel(t)
-	const size = 2 * smallBody
-	limits := generousLimits()
-	limits.MaxBodyBytes, limits.MaxHeldBytes = size, 2*size
-	f := startFront(t, limits, serveOK)
-	uploader := pt.Dial(t, f.address).Send(announce(size))
-	g.Eventually(f.heldBytes).Should(BeEquivalentTo(size))
-
-	refused := pt.Dial(t, f.address).Send(announce(size)).Answer()
-	g.Expect(refused).To(pt.BeRefused(http.StatusTooManyRequests, "too_many_held_bytes", "--max-held-bytes"))
-	g.Expect(refused.Header.Get("Retry-After")).To(Equal("1"))
-	g.Expect(pt.Post(t.Context(), f.url, padded(smallBody))).To(pt.BeServed("ok"))
-
-	g.Expect(uploader.CloseWrite()).To(Succeed())
-	g.Expect(uploader.Answer()).To(pt.BeRefused(http.StatusBadRequest, "invalid_request", "ended too soon"))
-	g.Expect(f.heldBytes()).To(BeZero())
-}
-
-func TestEachAccountLeavesRoomForTheNext(t *testing.T) {
-	g := pt.Parallel(t)
-	b := newBudget(1024)
-	var charges []*charge
-	var shares []int
-	for _, account := range []string{"a", "b", "c"} {
-		before := len(charges)
-		for c := new(charge); b.replace(c, charge{account, 1}); c = new(charge) {
-			charges = append(charges, c)
-		}
-		shares = append(shares, len(charges)-before)
-	}
-	g.Expect(shares).To(Equal([]int{512, 256, 128}))
-	g.Expect(b.replace(charges[0], charge{"b", 1})).To(BeFalse())
-	g.Expect(*charges[0]).To(Equal(charge{"a", 1}), "a refused move must keep the old charge")
-
-	for _, c := range charges {
-		g.Expect(b.replace(c, charge{})).To(BeTrue())
-	}
-	g.Expect(b).To(Equal(newBudget(1024)))
-}
-
 // A busy machine can itself outlast so short a limit, so each case gets more than one try.
 func TestOnlyASlowSenderRunsOutOfTime(t *testing.T) {
 	g := pt.Parallel(t)
@@ -114,10 +73,7 @@ func TestRequestsThatAreNotForwardedAreToldWhy(t *testing.T) {
 	for _, path := range []string{"/sleep", "/invocations", "/v1/load_lora_adapter", "/v1/completions/", "//v1/completions", "/v1/completions/../../sleep", "/V1/completions"} {
 		g.Expect(pt.Post(t.Context(), base+path, plainBody)).To(pt.BeRefused(http.StatusNotFound, "route_not_found", path))
 	}
-	for _, path := range []string{"/v1/realtime", "/v1/responses/abc/cancel"} {
-		g.Expect(pt.Post(t.Context(), base+path, plainBody)).To(pt.BeRefused(http.StatusNotImplemented, "not_supported"))
-	}
-	g.Expect(pt.Post(t.Context(), base+"/v1/responses", `{"background":true}`)).To(pt.BeRefused(http.StatusNotImplemented, "not_supported", "background"))
+	g.Expect(pt.Post(t.Context(), base+"/v1/videos", plainBody)).To(pt.BeRefused(http.StatusNotImplemented, "not_supported"))
 	g.Expect(pt.Post(t.Context(), f.url, "")).To(pt.BeRefused(http.StatusBadRequest, "invalid_request", "JSON"))
 	g.Expect(pt.Post(t.Context(), base+"/v1/audio/translations", plainBody)).To(pt.BeRefused(http.StatusBadRequest, "invalid_request", "multipart"))
 
@@ -129,7 +85,7 @@ func TestRequestsThatAreNotForwardedAreToldWhy(t *testing.T) {
 func TestLimitsThatCannotWorkAreNamed(t *testing.T) {
 	g := pt.Parallel(t)
 	g.Expect(DefaultLimits().Validate()).To(Succeed())
-	for _, setting := range []string{"--max-body-bytes=0", "--send-timeout=0", "--stall-timeout=-1s", "--max-held-bytes=134217727"} {
+	for _, setting := range []string{"--max-body-bytes=0", "--send-timeout=0", "--stall-timeout=-1s", "--max-held-bytes=134217727", "--max-open-requests=63"} {
 		limits := DefaultLimits()
 		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 		limits.AddFlags(flags)

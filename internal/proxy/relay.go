@@ -12,6 +12,9 @@ import (
 
 const eventStream = "text/event-stream"
 
+// A stream gets small buffers, since it keeps them for minutes and its events are small.
+const streamBuffer, answerBuffer = 1 << 10, 16 << 10
+
 // relay passes an answer on as it arrives, and reports whether it read the whole answer. It panics with
 // http.ErrAbortHandler if either side breaks off midway.
 func (x *Exchange) relay(resp *http.Response, c *conn) bool {
@@ -28,10 +31,9 @@ func (x *Exchange) relay(resp *http.Response, c *conn) bool {
 		x.relayHeader(resp, isStream)
 	}
 
-	// A stream gets a small buffer, since it keeps the buffer for minutes and its events are small.
-	size := 32 << 10
+	size := answerBuffer
 	if isStream {
-		size = 2 << 10
+		size = streamBuffer
 		if c.reader.Buffered() == 0 {
 			x.sendOrAbort(nil, true)
 		}
@@ -39,17 +41,16 @@ func (x *Exchange) relay(resp *http.Response, c *conn) bool {
 	buffer := getBuffer(size)
 	defer putBuffer(buffer)
 	chunk, isScanned := (*buffer)[:size], x.beginScan(resp, isStream)
-	x.isRelaying, x.betweenEvents = true, isStream
+	x.isRelaying, x.isStream = true, isStream
 	for {
 		n, err := resp.Body.Read(chunk)
-		if n > 0 {
-			x.betweenEvents = isStream && bytes.HasSuffix(chunk[:n], []byte("\n\n"))
+		if isStream {
+			x.events.scan(chunk[:n])
 		}
 		if isScanned {
 			x.usage.Scan(chunk[:n])
 		}
-		// The last chunk is not flushed, since net/http writes it with the answer's end when the handler
-		// returns. Even an empty chunk is sent, because that renews the deadline for the final write.
+		// The last chunk is not flushed, since the server writes it with the answer's end when the handler returns.
 		x.sendOrAbort(chunk[:n], err == nil && (isStream || resp.ContentLength < 0))
 		if err == io.EOF { // A wrapped EOF is an answer that ends too soon.
 			x.takeProgress(resp.Trailer)
@@ -57,15 +58,20 @@ func (x *Exchange) relay(resp *http.Response, c *conn) bool {
 			return true
 		}
 		if err != nil {
-			x.abort(c.lost(err), isStream, x.betweenEvents)
+			cause := c.lost(err)
+			if cause.Code != codeResponseEnded || !x.events.isBetweenEvents() {
+				x.abort(cause)
+			}
+			// Nothing was cut, so the stream ends cleanly.
+			x.committed = true
+			x.Fail(cause)
+			return false
 		}
 	}
 }
 
 func (x *Exchange) relayHeader(resp *http.Response, isStream bool) {
 	header := x.w.Header()
-	// A nil entry stops net/http from guessing a missing Content-Type from the body, which a caller can influence.
-	header["Content-Type"] = nil
 	connection := resp.Header["Connection"]
 	for name, values := range resp.Header {
 		if !isHopHeader(name, connection) {
@@ -96,16 +102,16 @@ func (x *Exchange) sendOrAbort(data []byte, flush bool) {
 }
 
 // abort breaks the caller's connection, so that a cut answer cannot look whole. A stream first
-// gets an error event with the cause. abort panics, and does not return.
-func (x *Exchange) abort(cause *Error, isStream, betweenEvents bool) {
+// gets an error event with the cause, unless it has had the engine's or the pod's. abort panics, and does not return.
+func (x *Exchange) abort(cause *Error) {
 	if x.r.Context().Err() != nil {
 		// The read failed because the caller left, and forwardOn then closed the upstream connection.
 		x.ending.Outcome = control.Cancelled
 	} else {
 		x.ending, x.code = Ending{Outcome: control.Errored, Unanswered: true}, cause.Code
 	}
-	if isStream && (betweenEvents || x.send([]byte("\n\n"), false) == nil) {
-		x.sendErrorEvent(cause.json())
+	if x.isStream && !x.events.hadError && (x.events.isBetweenEvents() || x.send([]byte("\n\n"), false) == nil) {
+		x.sendErrorEvent(x.inDialect(cause).json())
 	}
 	panic(http.ErrAbortHandler)
 }

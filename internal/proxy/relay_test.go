@@ -104,3 +104,28 @@ func TestAnEngineThatPausesIsNoStalledReader(t *testing.T) {
 	// A busy machine can itself outlast so short a limit, hence more than one try.
 	g.Eventually(func() pt.Answer { return pt.Post(t.Context(), f.url, streamBody) }).Should(pt.BeServed(event))
 }
+
+func TestADyingEnginesStreamGetsOneErrorEvent(t *testing.T) {
+	const own = `data: {"error": {"message": "EngineCore encountered an issue", "code": 500}}` + "\n\n"
+	for name, c := range map[string]struct{ sent, mention string }{
+		"in silence":            {chunk(event), "the engine"},
+		"within an event":       {chunk("data: {"), "the engine"},
+		"after a quoted error":  {chunk(`data: {"text":"\n\ndata: {\"error\""}` + "\n\n"), "the engine"},
+		"after its own":         {chunk(event) + chunk(own[:9]) + chunk(own[9:]), "EngineCore"},
+		"after its own and end": {chunk(own) + chunk("data: [DONE]\n\n"), "EngineCore"},
+		"after Anthropic's":     {chunk("event: error\n" + `data: {"type":"error","error":{"message":"EngineCore"}}` + "\n\n"), "EngineCore"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := pt.Parallel(t)
+			engine := startPeer(t)
+			gateway, pod := startChain(t, generousLimits(), engine.upstream)
+			for _, f := range []*front{pod, gateway} {
+				answer := pt.Start(t.Context(), f.url, streamBody)
+				engine.next(t).say(streamHead + c.sent).hangUp()
+				got := pt.Await(t, answer)
+				g.Expect(got).To(And(pt.BeCut(), HaveField("Body", ContainSubstring(c.mention))))
+				g.Expect(strings.Count(got.Body, `"error":`)).To(Equal(1), got.Body)
+			}
+		})
+	}
+}

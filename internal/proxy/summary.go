@@ -24,6 +24,7 @@ type Summary struct {
 	ID string
 	// Route is empty unless it is one that Catnap forwards.
 	Route  string
+	Method string
 	Stream bool
 	Took   time.Duration
 
@@ -43,7 +44,7 @@ type Summary struct {
 // Summary describes an exchange that has ended.
 func (x *Exchange) Summary() Summary {
 	summary := Summary{
-		Labels: x.Labels, ID: x.id[0], Route: x.Route.Path, Stream: x.Fields.Stream, Took: time.Since(x.began),
+		Labels: x.Labels, ID: x.id[0], Route: x.Route.Pattern, Method: x.Route.Method, Stream: x.Fields.Stream, Took: time.Since(x.began),
 		Status: x.status, Outcome: x.ending.Outcome, Code: cmp.Or(x.code, x.pod.code), Waits: x.allWaits(), Intervals: x.intervals,
 	}
 	if x.code == "" && x.pod.code != "" {

@@ -18,6 +18,8 @@ const (
 	// ackTimeout ends a connection to a node that has vanished, which TCP would retry for 15 minutes.
 	// A slow engine does not trip it, since a live node's kernel acknowledges data and keep-alive probes.
 	ackTimeout = time.Minute
+	// maxIdle bounds the connections that a burst leaves behind.
+	maxIdle = 512
 )
 
 // Upstream is a pool of HTTP/1.1 connections to one server.
@@ -27,6 +29,8 @@ const (
 type Upstream struct {
 	// PodUID shows a pod that a request comes from a gateway.
 	PodUID string
+	// IsEngine withholds callers' keys, which an engine has no use for and might log.
+	IsEngine bool
 
 	name, network, address  string
 	idleTimeout, ackTimeout time.Duration
@@ -45,6 +49,7 @@ type conn struct {
 	net.Conn
 	raw       syscall.RawConn
 	reader    *bufio.Reader
+	head      headMeter
 	idleSince time.Time
 	upstream  *Upstream
 	// exchange is the one that uses the connection now.
@@ -75,7 +80,7 @@ func (u *Upstream) Abort(cause error, forGood bool) {
 
 // lost returns the error for an answer that err broke off.
 func (c *conn) lost(err error) *Error {
-	cause := cmp.Or(context.Cause(c.aborted), plainCause(err))
+	cause := cmp.Or(context.Cause(c.aborted), PlainCause(err))
 	if whole, ok := errors.AsType[*Error](cause); ok {
 		return whole
 	}
@@ -119,7 +124,7 @@ func (u *Upstream) dial(ctx context.Context) (*conn, error) {
 			setAckTimeout(raw, u.ackTimeout)
 		}
 		c := &conn{Conn: socket, raw: raw, upstream: u, aborted: aborted}
-		c.reader = bufio.NewReader(c)
+		c.reader = bufio.NewReaderSize(c, streamBuffer)
 		c.unwatch = context.AfterFunc(aborted, func() { _ = socket.Close() }) // Its reader gets the error.
 		return c, nil
 	}
@@ -141,6 +146,10 @@ func (u *Upstream) pop() *conn {
 func (u *Upstream) put(c *conn) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	if len(u.idle) == maxIdle {
+		c.discard()
+		return
+	}
 	c.idleSince, c.exchange = time.Now(), nil
 	u.idle = append(u.idle, c)
 	if !u.sweeping {

@@ -23,7 +23,7 @@ func (x *Exchange) beginScan(resp *http.Response, isStream bool) bool {
 
 // Usage returns what a pod's exchange adds to its key's counts. That is nothing unless the request reached the engine.
 func (x *Exchange) Usage() control.Usage {
-	if !x.delivered || x.Route.Kind != vllm.Inference {
+	if !x.delivered || x.UsageComesLater || x.Route.Kind != vllm.Inference && x.Route.Kind != vllm.Socket {
 		return control.Usage{}
 	}
 	tokens, found := x.usage.Tokens()

@@ -68,6 +68,8 @@ type progress struct {
 	// isHeld means that the request is still held, in stage.
 	isHeld bool
 	stage  Stage
+	// isTaken means that the engine has read the request, so the pod will not decline it.
+	isTaken bool
 	// code is that of the pod's error.
 	code string
 }
@@ -84,6 +86,9 @@ func (p progress) String() string {
 	}
 	if p.isHeld {
 		values.Set("stage", p.stage.String())
+	}
+	if p.isTaken {
+		values.Set("taken", "true")
 	}
 	if p.code != "" {
 		values.Set("code", p.code)
@@ -103,6 +108,7 @@ func parseProgress(text string) (p progress) {
 			p.isHeld, p.stage = true, stage
 		}
 	}
+	p.isTaken = values.Has("taken")
 	if p.Paused = wait("paused"); isPlainWord(values.Get("code")) {
 		p.code = values.Get("code")
 	}
@@ -116,16 +122,26 @@ func (x *Exchange) takeProgress(header http.Header) bool {
 		return false
 	}
 	x.pod, x.podToldAt = parseProgress(values[0]), time.Now()
+	if x.pod.isTaken {
+		x.markTaken()
+	} else if x.pod.isHeld {
+		x.reader.bytes.markStuck(&x.bytes)
+	}
 	return true
 }
 
 // tellStage has a pod tell its gateway what the request now waits for.
 func (x *Exchange) tellStage(stage Stage) {
 	if x.provenGateway {
-		x.w.Header().Set(headerProgress, progress{Waits: x.waits, isHeld: stage != NotHeld, stage: stage}.String())
-		x.w.WriteHeader(http.StatusEarlyHints)
-		x.w.Header().Del(headerProgress)
+		x.tell(progress{Waits: x.waits, isHeld: stage != NotHeld, stage: stage})
 	}
+}
+
+// tell sends a gateway an interim answer.
+func (x *Exchange) tell(p progress) {
+	x.w.Header().Set(headerProgress, p.String())
+	x.w.WriteHeader(http.StatusEarlyHints)
+	x.w.Header().Del(headerProgress)
 }
 
 // addWaitsToHead gives the answer its Server-Timing, or gives a gateway the pod's part of that.

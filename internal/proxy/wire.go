@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"catnap.dev/catnap/internal/apikey"
 	"catnap.dev/catnap/internal/vllm"
 )
 
@@ -44,9 +45,10 @@ func isHopHeader(name string, connection []string) bool {
 // writeRequest sends the request as HTTP/1.1. It copies headers unescaped, which is safe because
 // net/http has already refused any header with a line break.
 func (x *Exchange) writeRequest(c *conn) error {
-	var body []byte
-	if x.body != nil {
-		body = *x.body
+	body := x.Body()
+	var added string
+	if x.ResponseID != "" {
+		body, added = vllm.WithResponseID(body, x.ResponseID)
 	}
 	buffer := getBuffer(4 << 10)
 	defer putBuffer(buffer)
@@ -54,8 +56,11 @@ func (x *Exchange) writeRequest(c *conn) error {
 	if query := x.r.URL.RawQuery; query != "" {
 		head = appendAll(head, "?", query)
 	}
-	head = append(head, " HTTP/1.1\r\nHost: localhost\r\nContent-Length: "...)
-	head = strconv.AppendInt(head, int64(len(body)), 10)
+	if head = append(head, " HTTP/1.1\r\nHost: localhost\r\n"...); x.Route.Kind == vllm.Socket {
+		head = append(head, "Connection: Upgrade\r\nUpgrade: websocket"...)
+	} else {
+		head = strconv.AppendInt(append(head, "Content-Length: "...), int64(len(body)+len(added)), 10)
+	}
 	if !x.heldSince.IsZero() {
 		head = appendAll(head, "\r\n", headerHeld, ": ")
 		head = strconv.AppendInt(head, time.Since(x.heldSince).Milliseconds(), 10)
@@ -63,12 +68,12 @@ func (x *Exchange) writeRequest(c *conn) error {
 	if x.reader.isGateway {
 		head = appendAll(head, "\r\n", headerGateway, ": ", c.upstream.PodUID)
 	}
-	if x.r.Method == vllm.RouteMethod {
+	if !x.Route.IsOpen() {
 		head = appendAll(head, "\r\n", headerRequestID, ": ", x.id[0])
 	}
 	connection := x.r.Header["Connection"]
 	for name, values := range x.r.Header {
-		if isHopHeader(name, connection) || name == "Content-Length" {
+		if isHopHeader(name, connection) || name == "Content-Length" || c.upstream.IsEngine && apikey.IsHeader(name) {
 			continue
 		}
 		for _, value := range values {
@@ -76,11 +81,11 @@ func (x *Exchange) writeRequest(c *conn) error {
 		}
 	}
 	head = append(head, "\r\n\r\n"...)
-	if len(body) <= cap(head)-len(head) {
-		_, err := c.Write(append(head, body...))
+	if len(body)+len(added) <= cap(head)-len(head) {
+		_, err := c.Write(append(append(head, body...), added...))
 		return err
 	}
-	_, err := (&net.Buffers{head, body}).WriteTo(c.Conn)
+	_, err := (&net.Buffers{head, body, []byte(added)}).WriteTo(c.Conn)
 	return err
 }
 
@@ -102,11 +107,16 @@ func (x *Exchange) readAnswer(c *conn) (*http.Response, error) {
 		return nil, err
 	}
 	for interim := 0; ; {
+		if !c.head.begin(c.reader, maxForwardedHead) {
+			return nil, errHeadTooLarge
+		}
 		resp, err := http.ReadResponse(c.reader, x.r)
 		switch {
+		case !c.head.fits():
+			return nil, errHeadTooLarge
 		case err != nil:
 			return nil, err
-		case resp.StatusCode >= http.StatusOK:
+		case resp.StatusCode >= http.StatusOK, resp.StatusCode == http.StatusSwitchingProtocols && x.Route.Kind == vllm.Socket:
 			if resp.ContentLength < 0 && resp.TransferEncoding == nil && resp.Body != http.NoBody {
 				resp.Body = unframedBody{resp.Body}
 			}
@@ -115,9 +125,15 @@ func (x *Exchange) readAnswer(c *conn) (*http.Response, error) {
 			return resp, nil
 		case resp.StatusCode == http.StatusEarlyHints && x.takeProgress(resp.Header):
 			// A long hold may pass through any number of stages.
+			if err := x.watchRouting(c); err != nil {
+				return nil, err
+			}
 		case resp.StatusCode == http.StatusProcessing && x.reader.isGateway && x.Fields.Stream:
 			// The pod is holding the request, and asks the gateway to send a keep-alive comment.
 			if err := x.keepAlive(); err != nil {
+				return nil, err
+			}
+			if err := x.watchRouting(c); err != nil {
 				return nil, err
 			}
 		case resp.StatusCode == http.StatusSwitchingProtocols || interim == maxInterimAnswers:

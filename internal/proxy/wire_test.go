@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -62,7 +63,7 @@ func TestTheBodyOfAGetIsDropped(t *testing.T) {
 	g := pt.Parallel(t)
 	f, p := startPair(t)
 	const inner = "POST /sleep HTTP/1.1\r\nHost: x\r\n\r\n"
-	caller := pt.Dial(t, f.address).Send("GET /metrics HTTP/1.1\r\nHost: front\r\nTransfer-Encoding: chunked\r\n\r\n" + chunk(inner) + lastChunk)
+	caller := pt.Dial(t, f.address).Send("GET /metrics HTTP/1.1\r\nHost: front\r\nContent-Length: " + strconv.Itoa(len(inner)) + "\r\n\r\n" + inner)
 	g.Expect(p.next(t).say(okAnswer).body).To(BeEmpty())
 	g.Expect(caller.Answer()).To(pt.BeServed("ok"))
 
@@ -110,6 +111,7 @@ func TestWhatIsNoFinalAnswerIsAnError(t *testing.T) {
 	for name, answer := range map[string]string{
 		"an upgrade":      "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n\r\n",
 		"endless interim": strings.Repeat("HTTP/1.1 102 Processing\r\n\r\n", maxInterimAnswers+1),
+		"endless headers": "HTTP/1.1 200 OK\r\n" + strings.Repeat("A: b\r\n", maxForwardedHead.headers+1),
 		"not HTTP":        "Traceback (most recent call last):\r\n",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,7 @@
 package tracing
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strings"
@@ -23,7 +24,7 @@ type Span struct {
 // Begin starts a span in the caller's trace, and makes it the parent in the request's headers, which are
 // forwarded. It returns nil if tracing is off, and for probes and scrapes, which are never a POST.
 func (t *Tracer) Begin(r *http.Request) *Span {
-	if t == nil || r.Method != http.MethodPost {
+	if t == nil || !proxy.IsCall(r) {
 		return nil
 	}
 	headers := propagation.HeaderCarrier(r.Header)
@@ -39,7 +40,7 @@ func (s *Span) End(summary proxy.Summary) (traceID string) {
 		return ""
 	}
 	defer s.span.End()
-	s.span.SetName(strings.TrimSpace(http.MethodPost + " " + summary.Route))
+	s.span.SetName(strings.TrimSpace(cmp.Or(summary.Method, http.MethodPost) + " " + summary.Route))
 	s.span.SetAttributes(attributes(summary)...)
 	if summary.Outcome == control.Errored || summary.Outcome == control.TimedOut {
 		s.span.SetStatus(codes.Error, summary.Code)
@@ -61,7 +62,7 @@ func (s *Span) addHold(intervals []proxy.Interval) {
 
 func attributes(s proxy.Summary) []attribute.KeyValue {
 	all := append(make([]attribute.KeyValue, 0, 16),
-		attribute.String("http.request.method", http.MethodPost), attribute.Int("http.response.status_code", s.Status),
+		attribute.String("http.request.method", cmp.Or(s.Method, http.MethodPost)), attribute.Int("http.response.status_code", s.Status),
 		attribute.String("catnap.request_id", s.ID), attribute.String("catnap.outcome", s.Outcome.String()))
 	for _, text := range [...]attribute.KeyValue{
 		attribute.String("http.route", s.Route), attribute.String("error.type", s.Code), attribute.String("gen_ai.request.model", s.ServedName),

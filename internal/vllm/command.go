@@ -40,6 +40,8 @@ type Launch struct {
 	logKey string
 	// hasFreeTools is set by WithToolFlags.
 	hasFreeTools bool
+	// frontEnd is set by WithFrontEndFlags.
+	frontEnd frontEnd
 	// isBeforeTurn is set by BeforeTurn.
 	isBeforeTurn bool
 }
@@ -54,8 +56,15 @@ func (l Launch) Argv() []string {
 		// Every pod gets the user's flags, and vLLM refuses a count of API servers beside --headless.
 		argv = append(argv, "--headless", "--api-server-count", "0")
 	}
+	if l.Rank == 0 && l.frontEnd.storesResponses {
+		// Each API server has a store of its own, and they share one socket.
+		argv = append(argv, "--api-server-count", "1")
+	}
 	if l.Nodes > 1 {
 		argv = append(argv, "--nnodes", strconv.Itoa(l.Nodes), "--node-rank", strconv.Itoa(l.Rank), "--master-addr", l.Leader)
+	}
+	if l.frontEnd.hidesErrorStack && l.hasDevMode() {
+		argv = append(argv, "--no-log-error-stack")
 	}
 	if l.SleepMode {
 		argv = append(argv, "--enable-sleep-mode")
@@ -78,14 +87,13 @@ func (l Launch) Argv() []string {
 
 // Environ returns the engine's environment, given the container's.
 func (l Launch) Environ(inherited []string) ([]string, error) {
-	const devMode = "VLLM_SERVER_DEV_MODE"
 	env := make([]string, 0, len(inherited)+1)
 	for _, entry := range inherited {
 		// Ignoring the key would leave a model open that its owner believes is protected.
 		if key, ok := strings.CutPrefix(entry, "VLLM_API_KEY="); ok && key != "" {
 			return nil, errors.New("VLLM_API_KEY is set, but Catnap checks the key itself; remove it and use spec.apiKeySecretRef")
 		}
-		if name, _, _ := strings.Cut(entry, "="); !slices.Contains([]string{devMode, backendVariable, keyVariable, turnVariable}, name) {
+		if name, _, _ := strings.Cut(entry, "="); !slices.Contains([]string{devModeVariable, backendVariable, keyVariable, turnVariable}, name) {
 			env = append(env, entry)
 		}
 	}
@@ -95,14 +103,18 @@ func (l Launch) Environ(inherited []string) ([]string, error) {
 	if l.isBeforeTurn {
 		env = append(withPythonPath(env, l.turnDir()), turnVariable+"="+l.turnDir())
 	}
-	if l.SleepMode || l.extensionDir != "" {
-		env = append(env, devMode+"=1")
+	if l.hasDevMode() {
+		env = append(env, devModeVariable+"=1")
 	}
 	if l.LoadsAdapters {
 		env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, adaptersVariable+"=") })
 		env = append(env, adaptersVariable+"=1")
 	}
 	return env, nil
+}
+
+func (l Launch) hasDevMode() bool {
+	return l.SleepMode || l.extensionDir != "" || l.frontEnd.hasDevMode
 }
 
 // AllNames returns the model's names, then its adapters'.

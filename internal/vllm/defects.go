@@ -6,6 +6,8 @@ import "fmt"
 const (
 	// reloadsByName: reload_weights needs a loader that can list the checkpoint's tensors.
 	reloadsByName = 16
+	// gatesScaleOut: the scale-out routes are known to need their flag.
+	gatesScaleOut = 30
 	// initsExtension: the worker extension is called before the model loads.
 	initsExtension = 33
 	// pinsExactSizes: a level 1 sleep pins as much host RAM as it copies.

@@ -5,11 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 )
 
-// The longest key that matters, "background", with every letter escaped and its quotes.
-const maxKeyBytes = len("background")*len(`\u0000`) + 2
+// The longest key that matters, with every letter escaped and its quotes.
+const maxKeyBytes = len("previous_response_id")*len(`\u0000`) + 2
+
+// maxValueBytes bounds the values that are copied out of a body, since no limit on memory counts the copies.
+const maxValueBytes = 4096
+
+var fieldKeys = []string{"model", "stream", "background", "previous_response_id"}
 
 var byteOrderMark = []byte("\xef\xbb\xbf")
 
@@ -34,13 +40,20 @@ func readJSONFields(body []byte) (Fields, error) {
 		if len(key) > maxKeyBytes {
 			continue
 		}
-		switch name, _ := unquote(key); string(name) {
+		name, _ := unquote(key)
+		if len(value) > maxValueBytes && slices.Contains(fieldKeys, string(name)) {
+			return Fields{}, fmt.Errorf("%q is longer than %d bytes", name, maxValueBytes)
+		}
+		switch string(name) {
 		case "model":
 			model = value
 		case "stream":
 			fields.Stream = isTrue(value)
 		case "background":
 			fields.Background = isTrue(value)
+		case "previous_response_id":
+			id, _ := unquote(value) // vLLM refuses what is neither a string nor null.
+			fields.PreviousResponse = string(id)
 		}
 	}
 	if s.skipSpace(); s.at < len(body) {

@@ -27,6 +27,8 @@ var jsonBodies = map[string]Fields{
 	`{"stream":true,"stream":null}`:                                         {},
 	`{"stream":"YES","background":"\u006fn"}`:                               {Stream: true, Background: true},
 	`{"stream":1e0,"background":10e-1}`:                                     {Stream: true, Background: true},
+	`{"previous_response_id":"a","previous_response_id":"\u0062"}`:          {PreviousResponse: "b"},
+	`{"previous_response_id":"a","previous_response_id":null}`:              {},
 	`{"stream":0,"background":"false"}`:                                     {},
 	`{"\u0062\u0061\u0063\u006b\u0067\u0072\u006f\u0075\u006e\u0064":1.00}`: {Background: true},
 }
@@ -49,9 +51,12 @@ var badJSONBodies = map[string]string{
 
 func TestJSONFields(t *testing.T) {
 	g := NewWithT(t)
-	route := LookupRoute("/v1/completions")
+	route := LookupRoute(post, "/v1/completions")
 	for body, want := range jsonBodies {
 		g.Expect(ReadFields(route, "application/json", []byte(body))).To(Equal(want), body)
+	}
+	for _, key := range fieldKeys {
+		g.Expect(readJSONFields([]byte(`{"` + key + `":"` + strings.Repeat("a", maxValueBytes) + `"}`))).Error().To(MatchError(ContainSubstring("longer than")))
 	}
 	for body, want := range badJSONBodies {
 		g.Expect(ReadFields(route, "application/json", []byte(body))).Error().To(MatchError(ContainSubstring(want)), body)
@@ -69,10 +74,11 @@ func FuzzJSONFields(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		got, err := readJSONFields(body)
 		var members map[string]json.RawMessage
-		if !utf8.Valid(body) || json.Unmarshal(bytes.TrimPrefix(body, byteOrderMark), &members) != nil {
+		if len(body) > maxValueBytes || !utf8.Valid(body) || json.Unmarshal(bytes.TrimPrefix(body, byteOrderMark), &members) != nil {
 			return
 		}
 		want := Fields{Stream: decodesAsTrue(members["stream"]), Background: decodesAsTrue(members["background"])}
+		_ = json.Unmarshal(members["previous_response_id"], &want.PreviousResponse) // Any other value counts as none.
 		acceptable := members != nil && (members["model"] == nil || json.Unmarshal(members["model"], &want.Model) == nil)
 		if acceptable != (err == nil) || acceptable && got != want {
 			t.Errorf("%q: got %+v and %v; want %+v, acceptable: %t", body, got, err, want, acceptable)

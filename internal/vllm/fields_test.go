@@ -33,15 +33,17 @@ var forms = map[string]Fields{
 
 func TestFormFields(t *testing.T) {
 	g := NewWithT(t)
-	route := LookupRoute("/v1/audio/transcriptions")
+	route := LookupRoute(post, "/v1/audio/transcriptions")
 	for body, want := range forms {
 		g.Expect(ReadFields(route, formType, []byte(body))).To(Equal(want), body)
 	}
+	g.Expect(ReadFields(route, formType, []byte(field("file", strings.Repeat("a", 4*maxPartHead))+field("model", "a")+formEnd))).To(Equal(Fields{Model: "a"}))
 	for _, tt := range []struct{ contentType, body, want string }{
 		{"application/json", `{"model":"a"}`, "takes multipart/form-data"},
 		{"multipart/form-data", formEnd, "with a boundary"},
 		{formType, "", "ends too soon"},
 		{formType, field("file", "sound"), "ends too soon"},
+		{formType, part("form-data"+strings.Repeat("\r\nA: b", maxPartHead), "") + formEnd, "KiB of headers"},
 		{formType, field("model", "a"), "cut short"},
 		{formType, field("model", strings.Repeat("a", maxFormValue+1)) + formEnd, "longer than"},
 	} {

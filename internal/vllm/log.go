@@ -1,6 +1,7 @@
 package vllm
 
 import (
+	"cmp"
 	"regexp"
 	"strconv"
 	"strings"
@@ -15,10 +16,16 @@ var (
 	peakLine    = regexp.MustCompile(`kept for transient activations \((\d{1,6}(?:\.\d+)?) GiB allocated at peak`)
 	// errorLine matches a Python exception, a pydantic validation error or an argparse error.
 	errorLine = regexp.MustCompile(`(?:^|\s)((?:[\w.]*(?:Error|Exception): |Value error, |error: ).*\S)`)
+	// harmlessPrefix matches the start of a line whose error vLLM goes on from.
+	harmlessPrefix = regexp.MustCompile(`WARNING|INFO|Failed to import Triton kernels`)
 	// wrapperError matches errors that only refer to a cause that was logged earlier.
 	wrapperError = regexp.MustCompile(`initialization failed|EngineDeadError|validation errors? for`)
 	// deviceError is anchored, since an error that merely mentions CUDA may be quoting a prompt.
 	deviceError = regexp.MustCompile(`^[\w.]*(?:OutOfMemoryError: |Error: (?:CUDA|NCCL|HIP) )`)
+	// workerDeathLine is the only trace of a worker's death, since vLLM then exits with status 0.
+	workerDeathLine = regexp.MustCompile(`Worker proc (VllmWorker-\d{1,6}) died unexpectedly(?: \(exit code: (-?\d{1,3})\))?`)
+	// peerLoss matches what Gloo, NCCL and PyTorch raise in the other nodes when one has failed.
+	peerLoss = regexp.MustCompile(`Connection (?:closed|reset) by peer|remote process exited|DistNetworkError`)
 )
 
 // Log gathers what one run of an engine says only in its log.
@@ -36,8 +43,10 @@ type Log struct {
 	Backend      BackendLog
 	// Sleep is summed over the workers that have reported since it was last cleared.
 	Sleep SleepLog
+	// StartCause is the last error that was logged before the engine served.
+	StartCause string
 
-	cause, deviceCause, lastLine string
+	deviceCause, workerDeath, lastLine string
 	// joined counts the workers that have started, and loaded those that have logged their weights.
 	joined, loaded int
 	loadedBytes    int64
@@ -71,8 +80,10 @@ func (l *Log) ReadStartupLine(line string) {
 		l.Backend.read(line, true)
 	} else if strings.HasSuffix(line, extensionLoaded) {
 		l.HasExtension = true
-	} else if cause := errorIn(line); cause != "" && (l.cause == "" || !wrapperError.MatchString(cause)) {
-		l.cause = cause
+	} else if death := workerDeathIn(line); death != "" {
+		l.StartCause = cmp.Or(l.StartCause, death)
+	} else if cause := errorIn(line); cause != "" && (l.StartCause == "" || !wrapperError.MatchString(cause)) {
+		l.StartCause = cause
 	}
 }
 
@@ -95,6 +106,8 @@ func (l *Log) ReadServingLine(line string) {
 		}
 	case strings.Contains(line, backendLinePrefix):
 		l.Backend.read(line, false)
+	case strings.Contains(line, "died unexpectedly") && strings.Contains(line, "ERROR"):
+		l.workerDeath = cmp.Or(l.workerDeath, workerDeathIn(line))
 	case strings.Contains(line, "Error: ") && strings.Contains(line, "ERROR"):
 		if cause := errorIn(colourCode.ReplaceAllString(line, "")); deviceError.MatchString(cause) {
 			l.deviceCause = cause
@@ -104,25 +117,43 @@ func (l *Log) ReadServingLine(line string) {
 
 // StartupError returns the line that best says why a start failed.
 func (l *Log) StartupError() string {
-	if l.cause != "" || l.lastLine == "" {
-		return l.cause
+	if l.StartCause != "" || l.lastLine == "" {
+		return l.StartCause
 	}
 	return "its log names no error, and ends with: " + l.lastLine
 }
 
 // StartWasDisturbed reports whether a start failed because another process freed GPU memory meanwhile.
-func (l *Log) StartWasDisturbed() bool { return strings.Contains(l.cause, "Error in memory profiling") }
+func (l *Log) StartWasDisturbed() bool {
+	return strings.Contains(l.StartCause, "Error in memory profiling")
+}
 
-// DeviceError returns the last GPU error while serving. Other errors from that time are not
+// ServingError returns the last GPU error while serving, or else a worker's death. Other errors from that time are not
 // kept, since they can quote a prompt.
-func (l *Log) DeviceError() string { return l.deviceCause }
+func (l *Log) ServingError() string { return cmp.Or(l.deviceCause, l.workerDeath) }
+
+// IsLossOfPeer reports whether an error only says that another node of the engine has failed.
+func IsLossOfPeer(cause string) bool { return peerLoss.MatchString(cause) }
+
+func workerDeathIn(line string) string {
+	switch match := workerDeathLine.FindStringSubmatch(line); {
+	case match == nil:
+		return ""
+	case match[2] == "":
+		return "its worker " + match[1] + " died"
+	case match[2][0] == '-':
+		return "its worker " + match[1] + " was killed by signal " + match[2][1:]
+	default:
+		return "its worker " + match[1] + " exited with status " + match[2]
+	}
+}
 
 func errorIn(line string) string {
 	match := errorLine.FindStringSubmatchIndex(line)
 	if match == nil {
 		return ""
 	}
-	if prefix := line[:match[2]]; strings.Contains(prefix, "WARNING") || strings.Contains(prefix, "INFO") {
+	if harmlessPrefix.MatchString(line[:match[2]]) {
 		return ""
 	}
 	return line[match[2]:match[3]]

@@ -9,10 +9,11 @@ import (
 )
 
 const (
-	gib       = 1 << 30
-	infoLine  = "(Worker_TP0 pid=7) INFO 12-25 09:48:01 [gpu_worker.py:123] "
-	errorHead = "(EngineCore pid=7) ERROR 12-25 09:48:01 [core.py:718] "
-	coreDied  = "RuntimeError: Engine core initialization failed. See root cause above. Failed core proc(s): {}"
+	gib        = 1 << 30
+	infoLine   = "(Worker_TP0 pid=7) INFO 12-25 09:48:01 [gpu_worker.py:123] "
+	errorHead  = "(EngineCore pid=7) ERROR 12-25 09:48:01 [core.py:718] "
+	workerDied = errorHead + "Worker proc VllmWorker-1 died unexpectedly"
+	coreDied   = "RuntimeError: Engine core initialization failed. See root cause above. Failed core proc(s): {}"
 )
 
 func readLog(read func(*Log, string), text string) *Log {
@@ -72,9 +73,11 @@ var failedStarts = map[string]string{
 	"\x1b[1;36m(APIServer pid=1)\x1b[0;0m huggingface_hub.errors.GatedRepoError: 401 Client Error.\r":                "huggingface_hub.errors.GatedRepoError: 401 Client Error.",
 	"pydantic_core._pydantic_core.ValidationError: 1 validation error for ModelConfig\n" +
 		"  Value error, max_model_len is too large\n    For further information visit pydantic's pages": "Value error, max_model_len is too large",
-	"usage: vllm [-h]\nvllm: error: unrecognized arguments: --purr":                     "error: unrecognized arguments: --purr",
-	"WARNING 12-25 09:48:01 [x.py:1] Failed to import: ImportError: no _C\n" + coreDied: coreDied,
-	"Loading safetensors checkpoint shards:  50%\n\n":                                   "its log names no error, and ends with: Loading safetensors checkpoint shards:  50%",
+	"usage: vllm [-h]\nvllm: error: unrecognized arguments: --purr":                                     "error: unrecognized arguments: --purr",
+	"WARNING 12-25 09:48:01 [x.py:1] Failed to import: ImportError: no _C\n" + coreDied:                 coreDied,
+	"Loading safetensors checkpoint shards:  50%\n\n":                                                   "its log names no error, and ends with: Loading safetensors checkpoint shards:  50%",
+	errorHead + "Failed to import Triton kernels. Error: No module named 'triton_kernels'\n" + coreDied: coreDied,
+	workerDied + " (exit code: -9), shutting down executor.\n" + coreDied:                               "its worker VllmWorker-1 was killed by signal 9",
 	"": "",
 }
 
@@ -91,13 +94,26 @@ func TestLogKeepsDeviceErrorsAndNoPrompts(t *testing.T) {
 		"torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.",
 		"RuntimeError: NCCL error: unhandled system error",
 	} {
-		g.Expect(readLog((*Log).ReadServingLine, errorHead+cause).DeviceError()).To(Equal(cause))
+		g.Expect(readLog((*Log).ReadServingLine, errorHead+cause).ServingError()).To(Equal(cause))
 	}
 	for _, line := range []string{
 		errorHead + "ValueError: cannot render 'my private CUDA question'",
 		infoLine + "Received request: prompt: 'ERROR RuntimeError: CUDA error: my private question'",
 	} {
-		g.Expect(readLog((*Log).ReadServingLine, line).DeviceError()).To(BeEmpty(), line)
+		g.Expect(readLog((*Log).ReadServingLine, line).ServingError()).To(BeEmpty(), line)
+	}
+}
+
+func TestLogNamesAWorkerThatDied(t *testing.T) {
+	const outOfMemory = "torch.OutOfMemoryError: CUDA out of memory."
+	for text, want := range map[string]string{
+		workerDied + " (exit code: -9), shutting down executor.":                      "its worker VllmWorker-1 was killed by signal 9",
+		workerDied + " (exit code: 1), shutting down executor.":                       "its worker VllmWorker-1 exited with status 1",
+		workerDied + " (exit code: None), shutting down executor.":                    "its worker VllmWorker-1 died",
+		errorHead + outOfMemory + "\n" + workerDied:                                   outOfMemory,
+		errorHead + "ValueError: 'Worker proc my-private-question died unexpectedly'": "",
+	} {
+		NewWithT(t).Expect(readLog((*Log).ReadServingLine, text).ServingError()).To(Equal(want), text)
 	}
 }
 
@@ -120,7 +136,8 @@ func FuzzLog(f *testing.F) {
 			t.Errorf("a size came from no worker: %+v, %+v", starting, serving)
 		}
 		plain := colourCode.ReplaceAllString(text, "")
-		if !strings.Contains(plain, starting.cause) || !strings.Contains(plain, serving.DeviceError()) {
+		isQuoted := strings.Contains(plain, starting.StartCause) || strings.HasPrefix(starting.StartCause, "its worker VllmWorker-")
+		if !isQuoted || !strings.Contains(plain, serving.deviceCause) {
 			t.Errorf("an error is not in the log: %+v, %+v", starting, serving)
 		}
 		if serving.Backend != (BackendLog{}) {

@@ -86,7 +86,7 @@ var pausableCases = []struct {
 
 func survives(l Launch, path string, body []byte) bool {
 	fields, _ := readJSONFields(body) // A body that cannot be read must still be judged safely.
-	return l.SurvivesPause(LookupRoute(path), fields, body)
+	return l.SurvivesPause(LookupRoute(post, path), fields, body)
 }
 
 func TestSurvivesPause(t *testing.T) {
@@ -103,7 +103,7 @@ func TestSurvivesPause(t *testing.T) {
 func BenchmarkSurvivesPause(b *testing.B) {
 	message := fmt.Sprintf(`{"role":"user","content":[{"type":"text","text":%q}]}`, strings.Repeat("a few words ", 340))
 	body := []byte(`{"messages":[` + strings.Join(slices.Repeat([]string{message}, 64), ",") + `]}`)
-	launch, route := launchWith(""), LookupRoute(chatPath)
+	launch, route := launchWith(""), LookupRoute(post, chatPath)
 	b.SetBytes(int64(len(body)))
 	b.ReportAllocs()
 	for b.Loop() {

@@ -25,7 +25,7 @@ type section struct {
 }
 
 // The scale section comes last, since it leaves a full cluster behind.
-var sections = []section{wakeSection, swapSection, startSection, arbiterSection, placementSection, cpuSection, cutSection, memorySection, runnerSection, scaleSection}
+var sections = []section{wakeSection, swapSection, startSection, arbiterSection, placementSection, cpuSection, cutSection, memorySection, floodSection, runnerSection, scaleSection}
 
 // sectionTimeout is several times what a section takes, even on a busy machine.
 const sectionTimeout = 30 * time.Minute

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/test/localcluster"
 )
 
 // scrapes are enough for one of them to meet a heap that is already near its next collection.
@@ -26,9 +27,13 @@ func (r *rig) scrape(ctx context.Context) (most int, err error) {
 	if err := r.client.List(ctx, &pods, client.InNamespace(catnapNamespace)); err != nil {
 		return 0, err
 	}
+	token, err := localcluster.MetricsToken(ctx, r.client, catnapNamespace)
+	if err != nil {
+		return 0, err
+	}
 	for _, pod := range pods.Items {
 		for range scrapes {
-			series, err := countSeries(ctx, net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(control.MetricsPort)))
+			series, err := countSeries(ctx, net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(control.MetricsPort)), token)
 			if err != nil {
 				return 0, fmt.Errorf("scraping %s: %w", pod.Name, err)
 			}
@@ -38,8 +43,8 @@ func (r *rig) scrape(ctx context.Context) (most int, err error) {
 	return most, nil
 }
 
-func countSeries(ctx context.Context, address string) (series int, err error) {
-	resp, err := get(ctx, "http://"+address+"/metrics", nil)
+func countSeries(ctx context.Context, address, token string) (series int, err error) {
+	resp, err := get(ctx, "http://"+address+"/metrics", http.Header{"Authorization": {"Bearer " + token}})
 	if err != nil {
 		return 0, err
 	}

@@ -38,19 +38,16 @@ func measureCPU(ctx context.Context, r *rig) ([]figure, error) {
 		return nil, err
 	}
 	var figures []figure
-	for _, body := range []struct {
-		size  int
-		limit float64
-	}{{kibibyte, 2}, {256 * kibibyte, 2.5}} {
-		costs, err := takeTurns(ctx, append([]path{bare}, paths...), body.size)
+	for _, size := range []int{kibibyte, 256 * kibibyte} {
+		costs, err := takeTurns(ctx, append([]path{bare}, paths...), size)
 		if err != nil {
 			return nil, err
 		}
 		first := len(figures)
 		for _, p := range paths {
-			figures = append(figures, cpuFigure(p.name, body.size, costs[p.name], costs[bare.name]))
+			figures = append(figures, cpuFigure(p.name, size, costs[p.name], costs[bare.name]))
 		}
-		figures[first].limit = &body.limit
+		figures[first].limit = new(1.5)
 	}
 	for _, p := range paths {
 		if p.confirm != nil {

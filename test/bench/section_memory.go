@@ -29,6 +29,8 @@ func measureMemory(ctx context.Context, r *rig) ([]figure, error) {
 		}
 		figures = append(figures, measured...)
 	}
+	// Catnap's figures come first.
+	figures[0].limit, figures[1].limit = new(40.0), new(40.0)
 	return figures, nil
 }
 

@@ -121,7 +121,7 @@ func (r *rig) checkLeftovers() {
 	}
 	r.checkGoroutines(r.readySystemPods(operator), operator)
 	r.checkGoroutines(r.readySystemPods(gateway), gateway)
-	for _, sign := range []string{"DATA RACE", "panic:", "a panic", "panic serving"} {
+	for _, sign := range []string{"DATA RACE", "panic:", "a panic", "panic serving", "handler panicked"} {
 		if logs, err := r.cluster.LogsContaining(sign); err != nil || len(logs) > 0 {
 			r.t.Errorf("Logs with %q: %v, %v", sign, logs, err)
 		}

@@ -22,7 +22,7 @@ var sabotage = map[string][2]string{
 	// The gate stays open for a sleep.
 	"internal/pod/gate/gate.go": {"g.openTo = nil", "_ = g"},
 	// A stream whose engine has died ends as if it were whole.
-	"internal/proxy/relay.go": {"x.abort(c.lost(err), isStream, x.betweenEvents)", "return false"},
+	"internal/proxy/relay.go": {"x.abort(cause)", "return false"},
 }
 
 func TestABrokenSupervisorIsCaught(t *testing.T) {

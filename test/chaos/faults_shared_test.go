@@ -27,6 +27,7 @@ func (r *rig) metric(pod *corev1.Pod, name string) (value int) {
 		if err != nil {
 			return err
 		}
+		request.Header.Set("Authorization", "Bearer "+r.metricsToken)
 		response, err := direct.Do(request)
 		if err != nil {
 			return err

@@ -56,6 +56,8 @@ type rig struct {
 	cluster *localcluster.Cluster
 	kube    client.Client
 	engines *engines
+	// metricsToken is read once, since faults take the API server away.
+	metricsToken string
 
 	// Each shared part suffers one fault at a time.
 	operatorTurn, gatewayTurn, apiTurn, driverTurn sync.Mutex
@@ -91,6 +93,8 @@ func newRig(t *testing.T, cast []plan.Model, options localcluster.Options) *rig 
 	scheme := runtime.NewScheme()
 	r.must(cmp.Or(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
 	r.kube, err = client.New(r.cluster.Config, client.Options{Scheme: scheme})
+	r.must(err)
+	r.metricsToken, err = localcluster.MetricsToken(t.Context(), r.kube, systemNamespace)
 	r.must(err)
 	r.engines = watchEngines(r)
 	r.deploy()

@@ -76,12 +76,11 @@ var _ = Describe("The docs", func() {
 		}
 	})
 
-	It("have policies that let Catnap in, and open vLLM's own ports only between groups", func() {
+	It("have a policy that lets Catnap in, and opens none of vLLM's own ports", func() {
 		const rendezvousPort = 29501
 		var (
 			all      = parse(strings.Join(examples("security.md", policyVersion), "---\n"))
 			base     = typed[networkingv1.NetworkPolicy](all, "NetworkPolicy//catnap").Spec
-			groups   = typed[networkingv1.NetworkPolicy](all, "NetworkPolicy//catnap-groups").Spec
 			system   = peer{namespace: "catnap-system"}
 			runner   = peer{labels: labels.Set{v1alpha1.LabelRole: v1alpha1.RoleRunner}}
 			single   = peer{labels: labels.Set{v1alpha1.LabelRole: v1alpha1.RoleModel}}
@@ -90,17 +89,14 @@ var _ = Describe("The docs", func() {
 			foreign  = peer{labels: labels.Set{lws.SetNameLabelKey: "training"}}
 		)
 		for _, port := range []int32{control.ServingPort, control.Port} {
-			Expect(admits(base, system, port) && admits(base, runner, port) && admits(groups, peer{namespace: "other"}, port)).To(BeTrue())
+			Expect(admits(base, system, port) && admits(base, runner, port)).To(BeTrue())
 			Expect(admits(base, single, port) || admits(base, foreign, port)).To(BeFalse())
 		}
-		for _, own := range []peer{runner, single, leader} {
+		for _, own := range []peer{runner, single, leader, follower} {
 			Expect(selects(&base.PodSelector, own.labels)).To(BeTrue(), "%v", own)
 		}
-		for _, member := range []peer{leader, follower} {
-			Expect(selects(&groups.PodSelector, member.labels) && admits(groups, member, rendezvousPort)).To(BeTrue(), "%v", member)
-		}
 		for _, other := range []peer{system, runner, single, foreign, {namespace: "other", labels: leader.labels}} {
-			Expect(admits(base, other, rendezvousPort) || admits(groups, other, rendezvousPort)).To(BeFalse(), "%v", other)
+			Expect(admits(base, other, rendezvousPort)).To(BeFalse(), "%v", other)
 		}
 	})
 })

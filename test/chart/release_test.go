@@ -16,6 +16,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"catnap.dev/catnap/internal/proxy/proxytest"
 	"catnap.dev/catnap/test/localcluster"
 )
 
@@ -124,6 +125,28 @@ var _ = Describe("A release", Ordered, func() {
 		Expect(may("system:serviceaccount:platform:catnap-operator", "team-a", "create", "poddisruptionbudgets")).To(BeTrue())
 		Expect(may("system:serviceaccount:platform:catnap-gateway", "platform", "list", "secrets/catnap-signing-keys")).To(BeFalse())
 		Expect(cluster.LogsContaining("is forbidden: User")).To(BeEmpty())
+	})
+
+	It("shows metrics only for the monitoring page's token, until that is replaced", func() {
+		token := func() (string, error) {
+			return kubectl("get", "secret", "catnap-metrics-token", "--namespace=platform", "--output=go-template={{.data.token | base64decode}}")
+		}
+		statuses := func(token string) (all []int) {
+			for ip := range strings.FieldsSeq(must(get("platform", "pods", "{.items[*].status.podIP}"))) {
+				all = append(all, proxytest.Get(ctx, "http://"+net.JoinHostPort(ip, "9751")+"/metrics", "Authorization: Bearer "+token).Status)
+			}
+			return all
+		}
+		first := must(token())
+		Eventually(statuses).WithArguments(first).Should(HaveEach(http.StatusOK))
+		Expect(statuses("")).To(HaveEach(http.StatusUnauthorized))
+		Expect(may("system:serviceaccount:platform:catnap-metrics", "team-a", "list", "mdep")).To(BeFalse())
+
+		must(kubectl("delete", "serviceaccount/catnap-metrics", "--namespace=platform"))
+		Eventually(get).WithArguments("platform", "secrets", "{.items[*].metadata.name}").ShouldNot(ContainSubstring("catnap-metrics-token"))
+		deploy(chart, "--set=watchNamespaces={team-a}")
+		Eventually(statuses).WithArguments(first).Should(HaveEach(http.StatusUnauthorized))
+		Expect(statuses(must(token()))).To(HaveEach(http.StatusOK))
 	})
 
 	It("adds its kinds to Kubernetes' view, edit and admin", func() {

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/metrics"
 )
 
 const everything = "test/chart/testdata/everything.yaml"
@@ -51,7 +52,8 @@ var _ = Describe("With every value set, the chart", Ordered, ContinueOnFailure, 
 		return typed[appsv1.Deployment](all, "Deployment/platform/catnap-"+component).Spec.Template
 	}
 	BeforeAll(func() {
-		Expect(unchanged("", decoded(read(root, "charts/catnap/values.yaml")), decoded(read(root, everything)))).To(BeEmpty())
+		// That value takes objects away, so it has a spec of its own.
+		Expect(unchanged("", decoded(read(root, "charts/catnap/values.yaml")), decoded(read(root, everything)))).To(ConsistOf("monitoring.allowAnonymous"))
 		all = parse(must(template("platform", "--values", everything)))
 	})
 
@@ -77,7 +79,7 @@ var _ = Describe("With every value set, the chart", Ordered, ContinueOnFailure, 
 			Expect(container).To(SatisfyAll(HaveField("Image", image), HaveField("ImagePullPolicy", corev1.PullAlways)))
 			Expect(container.Resources.Requests.Cpu().String()).To(Equal("1"))
 			Expect(container.Args).To(ContainElements("--watch-namespaces=team-a,platform", "--verbosity=2", "--access-log",
-				"--max-body-bytes=1000000", "--max-held-bytes=1610612736", "--send-timeout=3s", "--stall-timeout=1m30s"))
+				"--max-body-bytes=1000000", "--max-held-bytes=1610612736", "--max-open-requests=1000000", "--send-timeout=3s", "--stall-timeout=1m30s"))
 		}
 
 		operator, gateway := pod("operator"), pod("gateway")
@@ -143,11 +145,23 @@ var _ = Describe("With every value set, the chart", Ordered, ContinueOnFailure, 
 
 		service := typed[corev1.Service](all, "Service/platform/catnap-metrics")
 		Expect(labels.SelectorFromSet(monitor.Selector.MatchLabels).Matches(labels.Set(service.Labels))).To(BeTrue())
-		Expect(monitor.Endpoints).To(ConsistOf(map[string]any{"port": service.Spec.Ports[0].Name, "honorLabels": true, "interval": "15s"}))
+		token := map[string]any{"name": typed[corev1.Secret](all, "Secret/platform/"+metrics.TokenSecret).Name, "key": metrics.TokenKey}
+		Expect(monitor.Endpoints).To(ConsistOf(map[string]any{
+			"port": service.Spec.Ports[0].Name, "honorLabels": true, "interval": "15s", "authorization": map[string]any{"credentials": token},
+		}))
 		for _, component := range components {
 			Expect(labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod(component).Labels))).To(BeTrue())
 			Expect(pod(component).Spec.Containers[0].Ports).To(ContainElement(corev1.ContainerPort{Name: service.Spec.Ports[0].TargetPort.StrVal, ContainerPort: 9751}))
 		}
+	})
+
+	It("does without the token only if it is told to", func() {
+		const flag = "--metrics-allow-anonymous"
+		Expect(template("platform", "--values", everything)).NotTo(ContainSubstring(flag))
+		rendered := must(template("platform", "--values", everything, "--set=monitoring.allowAnonymous=true"))
+		Expect(strings.Count(rendered, flag)).To(Equal(len(components)))
+		Expect(rendered).NotTo(ContainSubstring("authorization:"))
+		Expect(parse(rendered)).NotTo(HaveKey("Secret/platform/" + metrics.TokenSecret))
 	})
 
 	It("wraps the dashboard, and rules that watch this release's operator alone", func() {

@@ -17,11 +17,16 @@ import (
 	"catnap.dev/catnap/internal/metrics"
 	"catnap.dev/catnap/internal/metrics/metricstest"
 	"catnap.dev/catnap/internal/proxy/proxytest"
+	"catnap.dev/catnap/test/localcluster"
 	"catnap.dev/catnap/test/sim/engine"
 )
 
+func metricsPage(pod *corev1.Pod) proxytest.Answer {
+	return proxytest.Get(ctx, urlOf(pod, control.MetricsPort)+metrics.Path, "Authorization: Bearer "+must(localcluster.MetricsToken(ctx, kube, systemNamespace)))
+}
+
 func scrape(pod *corev1.Pod, ofNamespace string) (metricstest.Series, error) {
-	page := proxytest.Get(ctx, urlOf(pod, control.MetricsPort)+metrics.Path)
+	page := metricsPage(pod)
 	if page.Err != nil {
 		return nil, page.Err
 	}

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -14,8 +15,11 @@ import (
 	. "github.com/onsi/gomega"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/control"
@@ -29,6 +33,7 @@ const (
 	twoNodes     = "nodes: 2, args: [--pipeline-parallel-size=2]"
 	leaderName   = "m-group0-0"
 	followerName = "m-group0-0-1"
+	killedWorker = "in follower 1, the engine exited with status 0: its worker VllmWorker-1 was killed by signal 9"
 )
 
 // installLeaderWorkerSet is for the rest of the suite, since its webhooks stay registered.
@@ -57,9 +62,29 @@ func (m *model) podUIDs() (uids []types.UID) {
 }
 
 // engineIn returns the process of a pod's latest engine.
-func (m *model) engineIn(pod string) int {
-	starts := slices.DeleteFunc(m.did(engine.KindStart)(), func(e engine.Event) bool { return e.Pod != pod })
-	return starts[len(starts)-1].PID
+func (m *model) engineIn(pod string) int { return m.latestIn(pod, engine.KindStart).PID }
+
+func (m *model) latestIn(pod string, kind engine.Kind) engine.Event {
+	events := slices.DeleteFunc(m.did(kind)(), func(e engine.Event) bool { return e.Pod != pod })
+	return events[len(events)-1]
+}
+
+func networkPolicies() []networkingv1.NetworkPolicy {
+	GinkgoHelper()
+	var list networkingv1.NetworkPolicyList
+	Expect(kube.List(ctx, &list, client.InNamespace(namespace), client.HasLabels{v1alpha1.LabelModelUID})).To(Succeed())
+	return list.Items
+}
+
+// setQuota returns once the quota is in force.
+func setQuota(hard string) {
+	GinkgoHelper()
+	must(kubectl(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: tight}, spec: {hard: `+hard+`}}`, "apply", "-f-"))
+	Eventually(func(g Gomega) {
+		var quota corev1.ResourceQuota
+		g.Expect(kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "tight"}, &quota)).To(Succeed())
+		g.Expect(quota.Status.Hard).To(Equal(quota.Spec.Hard))
+	}).Should(Succeed())
 }
 
 func withPods(pods int) OmegaMatcher { return HaveField("Pods", BeEquivalentTo(pods)) }
@@ -121,6 +146,55 @@ var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
 		Expect(memory.Freed.Value() / gpu.MiB).To(BeNumerically("~", 10544, 6))
 	})
 
+	It("gets no pod before its NetworkPolicy, and says which pod a quota refuses", func() {
+		setQuota(`{count/networkpolicies.networking.k8s.io: "0"}`)
+		m := draft("m", "{"+twoNodes+"}").apply()
+		Eventually(m.status).Should(warnOf(v1alpha1.ConditionStalled, v1alpha1.ReasonObjectRefused, "NetworkPolicy", "exceeded quota"))
+		Expect(kubectl("", "get", "leaderworkersets,pods", "-oname")).To(BeEmpty())
+
+		for pods, refused := range []string{leaderName, followerName} {
+			setQuota(fmt.Sprintf(`{pods: "%d"}`, pods))
+			Eventually(m.status).Should(SatisfyAll(inPhase(v1alpha1.PhaseFailed),
+				warnOf(v1alpha1.ConditionStalled, v1alpha1.ReasonObjectRefused, fmt.Sprintf("A pod of m-group0 was refused: pods %q is forbidden: exceeded quota", refused))))
+		}
+		setQuota(`{pods: "2"}`)
+		m.ready().group()
+	})
+
+	It("has a NetworkPolicy that yields to others, is put back, and outlives its pods", func() {
+		m := draft("m", "{replicas: 2, "+twoNodes+"}").apply().ready().served("")
+		open, closed := HaveField("Spec.Ingress", HaveLen(2)), HaveField("Spec.Ingress", HaveLen(1))
+		first := settle(networkPolicies, HaveExactElements(open, open))
+		awaitOneEviction("m-catnap", 4)
+		Expect(kubectl("", "get", "pods", "-oname", "-l", labels.FormatLabels(first[0].Spec.PodSelector.MatchLabels))).To(Equal("pod/" + leaderName + "\npod/" + followerName + "\n"))
+		Expect(networkPolicies()).To(HaveEach(HaveField("Generation", BeEquivalentTo(1))))
+
+		must(kubectl(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: wide}, spec: {
+			podSelector: {matchLabels: {catnap.dev/role: follower, catnap.dev/replica: "0"}}, ingress: [{}]}}`, "apply", "-f-"))
+		Eventually(m.status).Should(warnOf(v1alpha1.ConditionPortsExposed, v1alpha1.ReasonOpenedByPolicy, ": wide."))
+		Eventually(networkPolicies).Should(HaveExactElements(closed, HaveField("Name", first[0].Name+"-rest"), open))
+		must(kubectl("", "delete", "networkpolicy/wide"))
+		Eventually(m.status).ShouldNot(warnOf(v1alpha1.ConditionPortsExposed))
+
+		must(kubectl("", "patch", "networkpolicy", first[0].Name, "--type=merge", "-p", `{"metadata":{"labels":null},"spec":{"ingress":[{}]}}`))
+		Expect(kube.Delete(ctx, &first[1])).To(Succeed())
+		Eventually(networkPolicies).Should(HaveExactElements(HaveField("Spec", first[0].Spec), HaveField("Spec", first[1].Spec)))
+
+		m.patch("replicas: 1")
+		kept := settle(networkPolicies, HaveLen(1))[0].Labels[v1alpha1.LabelReplica]
+		Expect(kubectl("", "get", "pods", "-oname", "-l", v1alpha1.LabelReplica+"!="+kept)).To(BeEmpty())
+
+		By("deleting the model in the middle of an answer")
+		stream := m.openStream("")
+		Expect(kube.Delete(ctx, m.object)).To(Succeed())
+		Eventually(m.pods).ShouldNot(HaveLen(2))
+		Consistently(networkPolicies).Should(HaveLen(1))
+		m.holdAt()
+		Expect(stream.wait()).To(beAnsweredBy("m"))
+		Eventually(networkPolicies).Should(BeEmpty())
+		Expect(kubectl("", "get", "pods", "-oname")).To(BeEmpty())
+	})
+
 	It("changes its adapters in place", func() {
 		m := draft("m", "{"+twoNodes+", adapters: ["+adapterIn("sql", "first", 8)+"]}").behave(readsAdapters).apply().ready()
 		m.patch("adapters: [" + adapterIn("bad", "wide", 64) + ", " + adapterIn("poems", "verse", 8) + "]")
@@ -132,17 +206,23 @@ var _ = Describe("A replica across nodes", Ordered, ContinueOnFailure, func() {
 	It("restarts every engine when one is lost, and every pod when one of those is", func() {
 		m := draft("m", "{"+twoNodes+"}").behave(func(b *engine.Behaviour) { b.FollowerStartError = "OSError: no InfiniBand device" }).apply()
 		Eventually(m.status).Should(warnOf(v1alpha1.ConditionStalled, "in follower 1", "no InfiniBand device"))
-		m.behave(func(b *engine.Behaviour) { b.FollowerStartError = "" }).ready().served("")
+		m.behave(func(b *engine.Behaviour) { b.FollowerStartError, b.LeaderStartError = "", "OSError: no such file" })
+		Eventually(m.status).Should(warnOf(v1alpha1.ConditionStalled, "no such file"))
+		m.behave(func(b *engine.Behaviour) { b.LeaderStartError = "" }).ready().served("")
 		_, follower := m.group()
 		first := m.podUIDs()
 
-		for _, pod := range []string{followerName, leaderName} {
+		for _, process := range []func() int{
+			func() int { return m.latestIn(followerName, engine.KindReady).CorePID },
+			func() int { return m.engineIn(followerName) },
+			func() int { return m.engineIn(leaderName) },
+		} {
 			before := len(m.did(engine.KindReady)())
-			Expect(syscall.Kill(m.engineIn(pod), syscall.SIGKILL)).To(Succeed())
+			Expect(syscall.Kill(process(), syscall.SIGKILL)).To(Succeed())
 			Eventually(m.did(engine.KindReady)).Should(HaveLen(before + 2))
 			Expect(m.ask(call{})).To(beAnsweredBy("m"))
 		}
-		Eventually(m.events).Should(ContainElement(ContainSubstring("in follower 1, the engine was killed by SIGKILL")))
+		Eventually(m.events).Should(ContainElements(ContainSubstring(killedWorker), ContainSubstring("in follower 1, the engine was killed by SIGKILL")))
 		Expect(m.podUIDs()).To(Equal(first))
 
 		By("finishing its stream when a follower is evicted")

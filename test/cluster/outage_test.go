@@ -85,6 +85,7 @@ var _ = Describe("With the operator down", Serial, func() {
 		stop("operator")
 		stop("gateway")
 		start("gateway")
+		Expect(m.get(gateways()[0], "/v1/models/m").Body).To(ContainSubstring(`"max_model_len":32768`))
 		held := m.sendMany(2, call{}, gateways()...)
 		Expect(m.ask(call{base: gateways()[0], name: "undeclared"})).To(beRefused(http.StatusNotFound, "model_not_found"))
 		Consistently(held[0].ended, time.Second).Should(BeFalse())

@@ -5,9 +5,9 @@ package cluster_test
 import (
 	"fmt"
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -52,25 +52,21 @@ func (m *model) repeat(words string) *reply {
 		"messages":[{"role":"user","content":"Go on."},{"role":"assistant","content":%q}]}`, m.name, strings.TrimSpace(strings.Repeat(words, 6)))})
 }
 
-// askOpenAI uses the official client, with retries off.
-func askOpenAI(args ...string) string {
-	GinkgoHelper()
-	args = append([]string{"../vllm/ask.py", "--base-url", access.Gateway + "/" + namespace + "/v1", "--api-key", "sesame"}, args...)
-	output, err := exec.CommandContext(ctx, vllmProgram("python"), args...).CombinedOutput()
-	Expect(err).NotTo(HaveOccurred(), "%s", output)
-	return strings.TrimSpace(string(output))
-}
-
 var _ = Describe("Real vLLM", Label("vllm"), Serial, func() {
-	It("gives the official client the same answer awake, from both levels of sleep and from zero pods, and is benchmarked", func() {
-		const question = "What is the capital of France?"
+	It("gives the official SDKs and a browser the same answer awake, from both levels of sleep and from zero pods, and is benchmarked", func() {
 		createSecret("keys", map[string]string{"smol": "sesame"})
-		m := deployReal("apiKeySecretRef: {name: keys, key: smol}").listed("sesame")
+		allowed, other := newWebPage(), newWebPage()
+		m := draft("smol", realSpec("apiKeySecretRef: {name: keys, key: smol}"))
+		m.object.Spec.Args = append(m.object.Spec.Args, fmt.Sprintf("--allowed-origins=[%q]", allowed.URL))
+		m.applyReal().listed("sesame")
 		Expect(vllm.DefaultImage).To(HaveSuffix(":v" + m.status().VLLMVersion))
-		answer := askOpenAI("--model", "smol", question)
+		answer, tokens := must(openAI.run("ask", "sesame")), must(anthropic.run("look", "sesame"))
 		Expect(answer).To(ContainSubstring("Paris"))
+		Expect(anthropic.run("ask", "sesame")).To(Equal(answer))
+		const cards = "smol:512 smol:512"
 
-		for level := 1; level <= 2; level++ {
+		for i, client := range []sdk{openAI, anthropic} {
+			level := i + 1
 			m.patch(fmt.Sprintf("sleep: {level: %d, after: 2s}", level))
 			Eventually(m.events).Should(ContainElement(ContainSubstring("fell asleep at level %d", level)))
 			memory := m.asleep().status().Memory
@@ -78,11 +74,12 @@ var _ = Describe("Real vLLM", Label("vllm"), Serial, func() {
 			// The model has 134.5 million parameters of two bytes each.
 			Expect(memory.Freed.Value()).To(BeNumerically("~", 269e6, 3e6))
 			Expect(memory.Weights.Value()).To(BeNumerically("~", 269e6, 6e6))
-			Expect(askOpenAI("--list")).To(Equal("smol"))
 
 			m.patch("sleep: {after: 1h}")
+			Expect(client.run("look", "sesame")).To(Equal(map[sdk]string{openAI: cards, anthropic: tokens}[client]))
+			Expect(client.run("ask", "wrong")).Error().To(MatchError(SatisfyAll(ContainSubstring("AuthenticationError"), ContainSubstring("API key"))))
 			Expect(m.status()).To(inPhase(v1alpha1.PhaseSleeping))
-			Expect(askOpenAI("--model", "smol", "--stream", question)).To(Equal(answer))
+			Expect(client.run("stream", "sesame")).To(Equal(answer))
 			Eventually(m.status).Should(withWakes(level))
 			status := m.status()
 			AddReportEntry(fmt.Sprintf("level %d on the CPU", level), fmt.Sprintf("wake %s, caller waited %s, freed %s on the simulated GPU, cold start %s",
@@ -92,6 +89,12 @@ var _ = Describe("Real vLLM", Label("vllm"), Serial, func() {
 		Expect(status.Conditions).To(HaveEach(HaveField("Type", BeElementOf(v1alpha1.ConditionReady, v1alpha1.ConditionSleeping))))
 		Expect(status.ReplicaStatuses).To(ConsistOf(HaveField("EngineRestarts", BeZero())))
 		Expect(status.Serving.MeanE2E.Duration).To(BeNumerically(">", status.Serving.MeanTTFT.Duration))
+
+		By("waking for a page of an allowed origin, and for no other")
+		m.sleepNow().asleep()
+		Expect(other.open()).To(Equal("TypeError: Failed to fetch"))
+		Expect(m.status()).To(inPhase(v1alpha1.PhaseSleeping))
+		Expect(allowed.open()).To(Equal(answer))
 
 		By("running all three suites as a Job")
 		b := m.benchmark("b", `sleep: {iterations: 2}, phases: {iterations: 2, batchSize: 2, inputTokens: 32, outputTokens: 6},
@@ -105,10 +108,27 @@ var _ = Describe("Real vLLM", Label("vllm"), Serial, func() {
 		Expect(kubectl("", "logs", m.pod().Name)).To(SatisfyAll(ContainSubstring("catnap_take_peaks"), ContainSubstring("Catnap's worker extension is loaded")))
 		AddReportEntry("report", plugin("report", "b"))
 
+		By("benchmarking chat")
+		chat := m.benchmark("chat", "serving: {route: Chat, requests: 2, dataset: {random: {inputTokens: 32, outputTokens: 6}}}").ended(v1alpha1.BenchmarkComplete, realStart).Runs[0]
+		Expect(chat.Warnings).To(BeEmpty())
+		// The chat template adds 30 tokens.
+		Expect(chat.Serving).To(ConsistOf(SatisfyAll(HaveField("InputTokens", HaveValue(BeEquivalentTo(2*(32+30)))), HaveField("OutputTokens", HaveValue(BeEquivalentTo(2*6))),
+			HaveField("ITL.Count", BeNumerically("<=", 2*5)))), "the chunk with the role is no token")
+
 		By("scaling to zero and back")
 		m.patch("sleep: {scaleToZeroAfter: 1s}")
-		m.atZero()
-		Expect(askOpenAI("--model", "smol", question)).To(Equal(answer))
+		m.atZero().patch("sleep: {scaleToZeroAfter: 1h}")
+		Expect(openAI.run("look", "sesame")).To(Equal(cards))
+		Expect(m.pods()).To(BeEmpty())
+		// Both are held for the one start, which is slow.
+		var callers sync.WaitGroup
+		for _, client := range []sdk{openAI, anthropic} {
+			callers.Go(func() {
+				defer GinkgoRecover()
+				Expect(client.run("stream", "sesame")).To(Equal(answer))
+			})
+		}
+		callers.Wait()
 	})
 
 	It("takes turns with another in the middle of their streams, with the text of an undisturbed run", func() {

@@ -100,8 +100,8 @@ var _ = Describe("A request", func() {
 			Expect(m.ask(call{base: base, name: "<b>other</b>"})).To(beRefused(http.StatusNotFound, "model_not_found", "<b>other</b>"))
 			Expect(m.ask(call{base: base, body: `{"model": "m", `})).To(beRefused(http.StatusBadRequest, "invalid_request", "not valid JSON"))
 			Expect(m.get(base, "/v1/completions")).To(beRefused(http.StatusMethodNotAllowed, "method_not_allowed", "POST"))
-			Expect(m.get(base, "/v1/responses/resp_1").Error.Message).To(ContainSubstring("one replica"))
-			Expect(m.ask(call{base: base, path: "/v1/responses", body: `{"model":"m","background":true}`}).Error.Message).To(ContainSubstring("background"))
+			Expect(m.get(base, "/v1/responses/resp_1").Body).To(ContainSubstring("Response with id 'resp_1' not found."))
+			Expect(m.get(base, "/v1/realtime?model=m")).To(beRefused(http.StatusUpgradeRequired, "websocket_required"))
 		}
 		Expect(m.ask(call{base: access.Gateway})).To(beRefused(http.StatusNotFound, "route_not_found", "namespace"))
 		Expect(m.ask(call{base: access.Gateway + "/" + newNamespace()})).To(beRefused(http.StatusNotFound, "model_not_found"))

@@ -114,7 +114,8 @@ var _ = Describe("Keys and prompts", func() {
 		places := podLogs()
 		places["objects"] = must(kubectl("", "get", "-oyaml", "mdep,modelbenchmarks,benchmarkreports,events,deployments,jobs,pods"))
 		for _, pod := range append(systemPods("operator"), systemPods("gateway")...) {
-			places["metrics of "+pod.Name] = m.get(urlOf(&pod, control.MetricsPort), "/metrics").Body
+			places["metrics of "+pod.Name] = metricsPage(&pod).Body
+			Expect(m.ask(call{base: urlOf(&pod, control.MetricsPort), method: http.MethodGet, path: "/metrics", key: key})).To(HaveField("Status", http.StatusUnauthorized))
 		}
 		Expect(places).To(ContainElements(ContainSubstring("The engine sleeps"), ContainSubstring("kind: BenchmarkReport"), ContainSubstring("catnap_")))
 		for place, text := range places {

@@ -9,6 +9,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/instrument"
+	"catnap.dev/catnap/internal/metrics"
 )
 
 // constants are what an old pod and a new operator, gateway or runner must agree on, though no
@@ -31,7 +32,11 @@ func constants(g *WithT) map[string]any {
 		"labels": []string{
 			v1alpha1.LabelModel, v1alpha1.LabelModelUID, v1alpha1.LabelReplica, v1alpha1.LabelTraffic, v1alpha1.LabelRole, v1alpha1.LabelPool, v1alpha1.LabelBenchmark,
 		},
-		"roles":       []string{v1alpha1.RoleModel, v1alpha1.RoleFollower, v1alpha1.RoleGateway, v1alpha1.RoleRunner},
-		"annotations": []string{v1alpha1.AnnotationRevision, v1alpha1.AnnotationSleepRequest, v1alpha1.AnnotationWakeRequest},
+		"poolNamespaceLabel": v1alpha1.LabelPoolNamespace,
+		"fetcherRole":        v1alpha1.RoleFetcher,
+		"updateAnnotations":  []string{v1alpha1.AnnotationNamedKeys, v1alpha1.AnnotationRestartRequest, v1alpha1.AnnotationReplaces},
+		"metricsToken":       []string{metrics.TokenSecret, metrics.TokenKey},
+		"roles":              []string{v1alpha1.RoleModel, v1alpha1.RoleFollower, v1alpha1.RoleGateway, v1alpha1.RoleRunner},
+		"annotations":        []string{v1alpha1.AnnotationRevision, v1alpha1.AnnotationSleepRequest, v1alpha1.AnnotationWakeRequest},
 	}
 }

@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"os"
@@ -31,6 +32,7 @@ var messages = map[string]reflect.Type{
 	"operator":    reflect.TypeFor[control.Command](),
 	"supervisor":  reflect.TypeFor[control.Report](),
 	"gateway":     reflect.TypeFor[control.GatewayReport](),
+	"fetcher":     reflect.TypeFor[control.Fetch](),
 	"runner":      reflect.TypeFor[job.State](),
 	"settings":    reflect.TypeFor[control.Settings](),
 	"credentials": reflect.TypeFor[control.GatewayCredentials](),
@@ -42,6 +44,7 @@ var messages = map[string]reflect.Type{
 var enumerated = []any{
 	control.Starting, control.Awake, control.Draining, control.Sleeping, control.Waking, control.Unloaded, control.Failed,
 	control.Started, control.Slept, control.Woke, control.SleepFailed, control.WakeFailed, control.EngineFailed, control.Stopped, control.Evicted,
+	control.Checkpointed, rest.Checkpointed, rest.MoveCheckpoint,
 	control.SourceNVMLProcess, control.SourceNVMLDevice, control.SourceEngineLog,
 	control.CheckAuto, control.CheckAlways, control.CheckNever,
 	control.PartEngine, control.PartDriver, rest.Offloaded, rest.Discarded, rest.Stopped,
@@ -109,7 +112,8 @@ func TestStoredObjectsAreReadWhole(t *testing.T) {
 			g.Expect(err).NotTo(HaveOccurred())
 			expectReadWhole(g, item, object)
 			if model, ok := object.(*v1alpha1.ModelDeployment); ok {
-				g.Expect(workload.WantedRevision(model)).To(Equal(model.Status.Revision), "an upgrade would restart %s", model.Name)
+				// After a rollback, only updateRevision is the spec's.
+				g.Expect(workload.WantedRevision(workload.WithRestart(model))).To(Equal(cmp.Or(model.Status.UpdateRevision, model.Status.Revision)), "an upgrade would restart %s", model.Name)
 			}
 			kinds = append(kinds, meta.Kind)
 		}

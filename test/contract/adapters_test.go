@@ -55,7 +55,7 @@ func loadsAndUnloadsAdapters(s *session) {
 	s.do(http.MethodPost, completions, greedyFor("sql"), http.StatusNotFound)
 	chunks := s.during(strings.Replace(endless, "2000", "40", 1), func() { s.Expect(client.LoadAdapter(ctx, first)).To(Succeed()) })
 	s.Expect(chunks[len(chunks)-1].Choices[0].FinishReason).To(Equal("length"), "the base model's stream goes on")
-	s.Expect(s.get("/v1/models")).To(ContainSubstring(first.Path))
+	listsAsCatnapDoes(s, first)
 	ofFirst := s.greedyTextOf("sql")
 	s.Expect(ofFirst).NotTo(Equal(base))
 	s.Expect(client.LoadAdapter(ctx, second)).To(MatchError(ContainSubstring("already been loaded")))

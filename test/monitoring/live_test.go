@@ -50,7 +50,7 @@ func startLive(t *testing.T) *live {
 	for ip := range strings.FieldsSeq(l.kubectl("-n", systemNamespace, "get", "pods", "-ojsonpath={.items[*].status.podIP}")) {
 		targets = append(targets, net.JoinHostPort(ip, strconv.Itoa(control.MetricsPort)))
 	}
-	l.prometheus = startPrometheus(t, targets)
+	l.prometheus = startPrometheus(t, targets, l.kubectl("-n", systemNamespace, "get", "secret", "catnap-metrics-token", "--output=go-template={{.data.token | base64decode}}"))
 	for _, rule := range readRules(t) {
 		l.unseen[rule.Alert] = true
 	}

@@ -24,13 +24,13 @@ type prometheus string
 
 // startPrometheus scrapes as the chart's ServiceMonitor has it done, with a namespace among the
 // targets' own labels. It listens beside its first target, on an address that no other cluster has.
-func startPrometheus(t *testing.T, targets []string) prometheus {
+func startPrometheus(t *testing.T, targets []string, token string) prometheus {
 	g := patient(t)
 	config := writeYAML(t, object{
 		"global":     object{"scrape_interval": "1s", "evaluation_interval": "1s"},
 		"rule_files": []string{absolute(t, rulesFile)},
 		"scrape_configs": []object{{
-			"job_name": "any", "honor_labels": true,
+			"job_name": "any", "honor_labels": true, "authorization": object{"credentials": token},
 			"static_configs": []object{{"targets": targets, "labels": object{"namespace": systemNamespace}}},
 		}},
 	})

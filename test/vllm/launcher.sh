@@ -9,7 +9,7 @@ unset LD_LIBRARY_PATH
 
 export HF_HOME="$prefix/huggingface" HF_HUB_CACHE="$prefix/huggingface/hub" HF_HUB_OFFLINE=1
 export VLLM_CACHE_ROOT="$prefix/cache" VLLM_CONFIG_ROOT="$prefix/config"
-export VLLM_NO_USAGE_STATS=1 VLLM_HOST_IP=127.0.0.1
+export VLLM_NO_USAGE_STATS=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo
 
 # Forking spares the engine process a second import of vLLM and PyTorch.
 export VLLM_WORKER_MULTIPROC_METHOD="${VLLM_WORKER_MULTIPROC_METHOD:-fork}"

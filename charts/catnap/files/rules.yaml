@@ -10,7 +10,7 @@ groups:
       summary: No Catnap operator leads, or none is scraped.
       description: >-
         Nothing sleeps or scales, and requests to a model with no pod, or to a sleeper in a pool, are held.
-        Mend: read the events and logs of the catnap-operator pods, and let Prometheus reach their port 9751.
+        Mend: read the events and logs of the catnap-operator pods, and let Prometheus reach their port 9751, with the token of the Secret catnap-metrics-token.
   - alert: CatnapNoGateway
     expr: max(leader_election_master_status{name="catnap-operator"}) == 1 unless sum(catnap_gateways{reachable=~"true|false"}) > 0
     for: 5m

@@ -47,8 +47,16 @@ labels:
 {{- end -}}
 - --max-body-bytes={{ $body }}
 - --max-held-bytes={{ $held }}
+{{- with .Values.requestLimits.maxOpenRequests }}
+- --max-open-requests={{ int64 . }}
+{{- end }}
 - --send-timeout={{ .Values.requestLimits.sendTimeout }}
 - --stall-timeout={{ .Values.requestLimits.stallTimeout }}
+{{- if .Values.monitoring.allowAnonymous }}
+- --metrics-allow-anonymous
+{{- else }}
+- --metrics-token-file=/etc/catnap/metrics/token
+{{- end }}
 {{- with .Values.watchNamespaces }}
 - --watch-namespaces={{ join "," . }}
 {{- end }}

@@ -17,6 +17,10 @@ enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
+{{- /* The Secret is optional, because a fault in monitoring must not stop requests. */}}
+volumes:
+- name: metrics-token
+  secret: {secretName: catnap-metrics-token, optional: true, items: [{key: token, path: token}]}
 {{- with .root.Values.imagePullSecrets }}
 imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -40,6 +44,8 @@ name: {{ .component }}
 image: {{ include "catnap.image" .root | quote }}
 imagePullPolicy: {{ .root.Values.image.pullPolicy }}
 command: [catnap, {{ .component }}]
+volumeMounts:
+- {name: metrics-token, mountPath: /etc/catnap/metrics, readOnly: true}
 livenessProbe:
   httpGet: {path: /healthz, port: control}
   timeoutSeconds: 5

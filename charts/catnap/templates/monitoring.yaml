@@ -4,6 +4,24 @@ namespace: {{ .root.Release.Namespace | quote }}
 labels: {{- merge dict (.labels | default dict) (include "catnap.labels" .root | fromYaml) | toYaml | nindent 2 }}
 {{- end }}
 
+{{- if not .Values.monitoring.allowAnonymous }}
+{{- /*
+Kubernetes fills this Secret at once, with the token of an account that has no rights. A random token from the chart would change at
+each sync of Argo CD. One from the operator would come too late: the Prometheus Operator drops a ServiceMonitor whose Secret is missing.
+*/}}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "catnap.metadata" (dict "root" $ "component" "metrics") | nindent 2 }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "catnap.metadata" (dict "root" $ "component" "metrics-token") | nindent 2 }}
+  annotations: {kubernetes.io/service-account.name: catnap-metrics}
+type: kubernetes.io/service-account-token
+{{- end }}
+
 {{- with .Values.monitoring.serviceMonitor }}
 {{- if .enabled }}
 ---
@@ -30,6 +48,10 @@ spec:
   - port: metrics
     # Keeps each series' namespace label, which names the model's namespace and not Catnap's.
     honorLabels: true
+    {{- if not $.Values.monitoring.allowAnonymous }}
+    authorization:
+      credentials: {name: catnap-metrics-token, key: token}
+    {{- end }}
     {{- with .interval }}
     interval: {{ . }}
     {{- end }}

@@ -161,6 +161,7 @@ func TestDecide(t *testing.T) {
 		"the overdue keep all their GPUs": {node: all(w(overdue, on("0", "1")), member("a", NoEngine, 9, moving), member("b", Asleep, 9, waiting, on("1")))},
 		"a long drain is given up":        {node: all(w(overdue), member("a", Draining, 60, busy, evictedForW(time.Minute))), want: "fail w"},
 		"and one that nobody waits for":   {node: all(w(), member("a", Draining, 60, busy, evictedForW(0))), want: "cancel a"},
+		"but not one that has just ended": {node: all(w(overdue), member("a", Draining, 60, evictedForW(time.Minute)))},
 		"without NVML, one is awake":      {node: all(w(waiting, blind), member("a", Awake, 1)), want: "sleep a"},
 		"so too if nobody has it":         {node: all(w(waiting, blind), member("a", Awake, 1, blind, func(m *Member) { m.Namespace, m.Pool.Key = "theirs", "theirs" })), want: "block w"},
 	} {

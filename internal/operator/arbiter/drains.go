@@ -63,7 +63,9 @@ func (d *decision) replaceSlowDrains(waiter *Member, short amounts) bool {
 // Decide then cancels that eviction. Paused requests have no other way back, so their drain goes on.
 func (d *decision) failAfterLongDrain(waiter *Member) bool {
 	for _, m := range d.members {
-		if m.makesRoomFor(waiter) && m.State == Draining && m.Turn == nil && !waiter.isPaused() && d.reached(m.Since, waiter.Pool.DrainTimeout) {
+		// A victim whose last request has just ended is about to ask for its turn.
+		isSlow := m.State == Draining && m.Turn == nil && (m.running() > 0 || m.Contact != Connected)
+		if m.makesRoomFor(waiter) && isSlow && !waiter.isPaused() && d.reached(m.Since, waiter.Pool.DrainTimeout) {
 			message := fmt.Sprintf("%s has its GPU, and did not finish its requests within the pool's drainTimeout of %s", describe(m, waiter), waiter.Pool.DrainTimeout)
 			d.order(Order{To: waiter.ID, Kind: FailWait, Turn: waiter.Turn.ID, Blocked: Blocked{Message: message}})
 			return true

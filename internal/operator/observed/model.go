@@ -13,6 +13,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/operator/arbiter"
+	"catnap.dev/catnap/internal/operator/isolation"
 	"catnap.dev/catnap/internal/operator/policy"
 	"catnap.dev/catnap/internal/operator/rollout"
 	"catnap.dev/catnap/internal/operator/workload"
@@ -38,6 +39,8 @@ type Model struct {
 	Parts map[types.UID]int64
 	// GroupsUnavailable means that the model needs LeaderWorkerSet, and the cluster lacks it.
 	GroupsUnavailable bool
+	// Exposures has what each group's NetworkPolicies leave open.
+	Exposures []isolation.Exposure
 	// NameOwners gives, for each of this model's names, the model that the gateway routes it to.
 	NameOwners  map[string]*v1alpha1.ModelDeployment
 	GatewayURL  string
@@ -46,7 +49,9 @@ type Model struct {
 	HeldAtGateways int
 	// GatewayFull means that the model needs a port, and none is left.
 	GatewayFull bool
-	Keys        Keys
+	// ServiceRefusal says why the model's Service, or the EndpointSlice that leads it to the gateways, could not be written.
+	ServiceRefusal string
+	Keys           Keys
 	// KeyProblem says why no API key can be used, and SecretProblem why no pod can start.
 	KeyProblem, SecretProblem string
 	// Pool names the model's pool. Claims are its ResourceClaims, if it has any, and Placement what it has decided for the model.

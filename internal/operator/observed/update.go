@@ -1,6 +1,7 @@
 package observed
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -25,10 +26,21 @@ func (o *Model) Unschedulable(index int) *corev1.PodCondition {
 	return nil
 }
 
-// IsOverQuota reports whether a ResourceQuota keeps a replica from getting its pod.
+// Refusal says why the API server refuses a pod that a replica lacks, or is empty.
+func (o *Model) Refusal(index int) string {
+	switch live := o.Workloads[index]; {
+	case live == nil || live.Refusal == "":
+	case live.IsGroup():
+		return fmt.Sprintf("A pod of %s was refused: %s", live.GetName(), live.Refusal)
+	case o.PodOf(index) == nil:
+		return fmt.Sprintf("The pod of %s was refused: %s", live.GetName(), live.Refusal)
+	}
+	return ""
+}
+
+// IsOverQuota reports whether a ResourceQuota keeps a replica from getting a pod.
 func (o *Model) IsOverQuota(index int) bool {
-	live := o.Workloads[index]
-	return live != nil && strings.Contains(live.Refusal, "exceeded quota") && o.PodOf(index) == nil
+	return strings.Contains(o.Refusal(index), "exceeded quota")
 }
 
 // IsDisrupted reports whether a pod of a replica is being taken away, as by a drain, a preemption or its node's shutdown.
@@ -45,7 +57,7 @@ func (o *Model) IsDisrupted(index int) bool {
 
 func (o *Model) isScheduled(index int) bool {
 	pods := o.podsOf(index)
-	return len(pods) > 0 && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" })
+	return len(pods) > 0 && o.Refusal(index) == "" && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" })
 }
 
 // podsOf returns a replica's pod and that pod's followers.

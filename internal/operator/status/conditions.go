@@ -118,13 +118,16 @@ func (s *summary) blocker() *finding {
 
 // failures has an entry for each replica that cannot come up.
 func (s *summary) failures() (all []*finding) {
-	for _, r := range s.inPhase(v1alpha1.PhaseFailed) {
+	failed := s.inPhase(v1alpha1.PhaseFailed)
+	for _, r := range failed {
 		all = append(all, r.finding())
 	}
 	for _, index := range slices.Sorted(maps.Keys(s.plan.Replicas)) {
-		live, planned := s.seen.Workloads[index], s.plan.Replicas[index]
-		if live != nil && live.Refusal != "" && !planned.Parked && !planned.Update && !planned.Extra && s.seen.PodOf(index) == nil {
-			all = append(all, found(v1alpha1.ReasonObjectRefused, "The pod of %s was refused: %s", live.GetName(), live.Refusal))
+		refusal, planned := s.seen.Refusal(index), s.plan.Replicas[index]
+		// A leader may fail while its follower is refused.
+		isCounted := slices.ContainsFunc(failed, func(r replica) bool { return r.Index() == index })
+		if refusal != "" && !planned.Parked && !planned.Update && !planned.Extra && !isCounted {
+			all = append(all, found(v1alpha1.ReasonObjectRefused, "%s", refusal))
 		}
 	}
 	return all
@@ -162,7 +165,7 @@ func (s *summary) progress(failing int) *finding {
 	case outdated && failing == 0:
 		return found(v1alpha1.ReasonUpdating, "Pods are being replaced one at a time, each after its last request")
 	case len(sound)+failing < s.plan.Running() && s.model.Spec.Nodes > 1:
-		return found(v1alpha1.ReasonStarting, "A group of pods is being created. If that lasts, its LeaderWorkerSet's or its StatefulSet's Events say why")
+		return found(v1alpha1.ReasonStarting, "A group of pods is being created. If that lasts, its LeaderWorkerSet's Events say why")
 	case len(sound)+failing < s.plan.Running():
 		return found(v1alpha1.ReasonStarting, "A pod is being created")
 	case leaving:

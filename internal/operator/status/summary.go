@@ -68,6 +68,7 @@ func Summarize(model *v1alpha1.ModelDeployment, history v1alpha1.ModelDeployment
 	s.setReplicas()
 	s.setRevisions()
 	s.setFigures()
+	s.status.API = seen.API(history.API)
 	s.setConditions()
 	if request := model.Annotations[v1alpha1.AnnotationSleepRequest]; plan.SleepHandled && request != "" {
 		s.status.LastHandledSleepRequest = request

@@ -33,16 +33,16 @@ func FaultOf(seen *observed.Model, index int) *rollout.Fault {
 	fault := func(grace time.Duration, since time.Time, reason, format string, args ...any) *rollout.Fault {
 		return &rollout.Fault{Failure: rollout.Failure{Reason: reason, Message: clip(fmt.Sprintf(format, args...))}, Grace: grace, Since: since}
 	}
-	live, pod := seen.Workloads[index], seen.PodOf(index)
-	if pod == nil {
-		if live.Refusal == "" {
-			return nil
-		}
+	if refusal := seen.Refusal(index); refusal != "" {
 		grace := refusalGrace
 		if seen.IsOverQuota(index) {
 			grace = scheduleGrace
 		}
-		return fault(grace, time.Time{}, v1alpha1.ReasonObjectRefused, "The pod of %s was refused: %s", live.GetName(), live.Refusal)
+		return fault(grace, time.Time{}, v1alpha1.ReasonObjectRefused, "%s", refusal)
+	}
+	pod := seen.PodOf(index)
+	if pod == nil {
+		return nil
 	}
 	health, report := (&summary{seen: seen}).healthOf(*pod), pod.Report(seen.Now)
 	switch unschedulable := seen.Unschedulable(index); {
@@ -155,10 +155,10 @@ func (s *summary) awaitsFreeGPU(index int) bool {
 
 // describeExtra says how the pod of a replica that does not count is doing.
 func (s *summary) describeExtra(index int) string {
-	live, pod := s.seen.Workloads[index], s.seen.PodOf(index)
-	switch {
-	case pod == nil && live != nil && live.Refusal != "":
-		return fmt.Sprintf("The pod of %s was refused: %s", live.GetName(), live.Refusal)
+	pod := s.seen.PodOf(index)
+	switch refusal := s.seen.Refusal(index); {
+	case refusal != "":
+		return refusal
 	case pod == nil || s.plan.Replicas[index].Update:
 		return "A pod is being created"
 	}

@@ -33,7 +33,9 @@ var warnings = []struct {
 	{v1alpha1.ConditionWakeUnchecked, inAnyEngine(wakeUnchecked)},
 	{v1alpha1.ConditionAdapterFailed, adapterFailed},
 	{v1alpha1.ConditionKeysIgnored, keysIgnored},
+	{v1alpha1.ConditionPortsExposed, portsExposed},
 	{v1alpha1.ConditionNameConflict, nameConflict},
+	{v1alpha1.ConditionServiceUnavailable, serviceUnavailable},
 	{v1alpha1.ConditionScheduleInvalid, scheduleInvalid},
 }
 
@@ -216,6 +218,13 @@ func wakeUnchecked(s *summary, r replica) *finding {
 		return nil
 	}
 	return found(v1alpha1.ReasonNoUsableRoute, "Pod %s cannot check all of a wake: %s. Set spec.wake.check to Never to accept that", r.Name, r.engine.Unchecked)
+}
+
+func serviceUnavailable(s *summary) *finding {
+	if s.seen.ServiceRefusal == "" || s.seen.ServiceRefusal == s.refusal {
+		return nil
+	}
+	return found(v1alpha1.ReasonObjectRefused, "While the model has no ready pod, only the gateway's URL leads to it, so it does not scale to zero: %s", s.seen.ServiceRefusal)
 }
 
 func nameConflict(s *summary) *finding {

@@ -2,7 +2,9 @@ package workload
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	lws "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
 )
@@ -15,9 +17,20 @@ func TrimPod(object any) (any, error) {
 		return object, nil
 	}
 	pod.ManagedFields = nil
-	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, ResourceClaims: pod.Spec.ResourceClaims, Resources: pod.Spec.Resources, Containers: pod.Spec.Containers}
+	whole := pod.Spec
+	pod.Spec = corev1.PodSpec{NodeName: whole.NodeName, HostNetwork: whole.HostNetwork, ResourceClaims: whole.ResourceClaims, Resources: whole.Resources, Containers: whole.Containers}
+	// A group's NetworkPolicy follows the ports that its pods declare.
+	inGroup := pod.Labels[lws.SetNameLabelKey] != ""
+	for _, container := range whole.InitContainers {
+		if inGroup && len(container.Ports) > 0 {
+			pod.Spec.InitContainers = append(pod.Spec.InitContainers, corev1.Container{Name: container.Name, Ports: container.Ports, RestartPolicy: container.RestartPolicy})
+		}
+	}
 	for i, container := range pod.Spec.Containers {
 		pod.Spec.Containers[i] = corev1.Container{Name: container.Name, Image: container.Image}
+		if inGroup {
+			pod.Spec.Containers[i].Ports = container.Ports
+		}
 		if pod.Labels[v1alpha1.LabelPool] != "" {
 			pod.Spec.Containers[i].Resources = container.Resources
 		} else if container.Name == v1alpha1.EngineContainer {
@@ -30,6 +43,17 @@ func TrimPod(object any) (any, error) {
 		}
 	}
 	return pod, nil
+}
+
+// TrimNetworkPolicy is a cache transform that keeps, of someone else's policy, only what says who may reach a pod.
+func TrimNetworkPolicy(object any) (any, error) {
+	if policy, ok := object.(*networkingv1.NetworkPolicy); ok {
+		policy.ManagedFields = nil
+		if model, _ := GroupOfPolicy(policy); model == "" {
+			policy.Annotations, policy.Spec.Egress = nil, nil
+		}
+	}
+	return object, nil
 }
 
 // TrimNode is a cache transform that keeps only what placement and the sums of host RAM read.

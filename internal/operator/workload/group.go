@@ -21,7 +21,7 @@ const maxGroupName = 50
 // none. The template is the leader's.
 func Group(model *v1alpha1.ModelDeployment, index int, template corev1.PodTemplateSpec, parked bool) *lws.LeaderWorkerSet {
 	meta, leader, groups := replicaParts(model, index, template, parked)
-	meta.Name = groupName(model, index)
+	meta.Name = GroupName(model, index)
 	// A pod on the host's network, as for InfiniBand, must still find its leader by name.
 	if leader.Spec.HostNetwork {
 		leader.Spec.DNSPolicy = cmp.Or(leader.Spec.DNSPolicy, corev1.DNSClusterFirstWithHostNet)
@@ -44,15 +44,28 @@ func Group(model *v1alpha1.ModelDeployment, index int, template corev1.PodTempla
 	}
 }
 
-// groupName names a replica's LeaderWorkerSet, and so also its headless Service. With only a number added,
+// GroupName names a replica's LeaderWorkerSet, and so also its headless Service. With only a number added,
 // a replica of "llama" could take the Service of the model "llama-3".
-func groupName(model *v1alpha1.ModelDeployment, index int) string {
-	stem, suffix := BaseName(model), "-group"+strconv.Itoa(index)
+func GroupName(model *v1alpha1.ModelDeployment, index int) string {
+	return groupName(BaseName(model), index)
+}
+
+func groupName(stem string, index int) string {
+	suffix := "-group" + strconv.Itoa(index)
 	if len(stem+suffix) > maxGroupName {
 		suffix = "-" + shortHash([]byte(stem)) + suffix
 		stem = strings.TrimRight(stem[:maxGroupName-len(suffix)], "-")
 	}
 	return stem + suffix
+}
+
+// GroupPods returns the names of a group's pods, in order of rank.
+func GroupPods(group *lws.LeaderWorkerSet) []string {
+	names := []string{group.Name + "-0"}
+	for rank := 1; rank < OfGroup(group).Pods; rank++ {
+		names = append(names, names[0]+"-"+strconv.Itoa(rank))
+	}
+	return names
 }
 
 // groupFlags use the variables that LeaderWorkerSet gives each container.

@@ -38,7 +38,7 @@ func TestGroupNamesFitAndDiffer(t *testing.T) {
 	g, m, taken := NewWithT(t), model(""), map[string]bool{}
 	for length := range 70 {
 		m.Name = strings.Repeat("a-", length)[:length] + "z"
-		name := groupName(m, 127)
+		name := GroupName(m, 127)
 		g.Expect(validation.IsDNS1035Label(name + "-0-0123456789")).To(BeEmpty())
 		g.Expect(taken).NotTo(HaveKey(name))
 		taken[name] = true

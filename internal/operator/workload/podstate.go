@@ -63,3 +63,9 @@ func HoldsNode(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" && !HasEnd
 func IsDialable(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != ""
 }
+
+// LastingContainers returns the containers that run for as long as a pod does. Some of them may be init containers.
+func LastingContainers(pod *corev1.PodSpec) []corev1.Container {
+	sidecars := slices.DeleteFunc(slices.Clone(pod.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
+	return append(sidecars, pod.Containers...)
+}

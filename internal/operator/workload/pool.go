@@ -79,6 +79,14 @@ func OnClaim(template corev1.PodTemplateSpec, claim string) corev1.PodTemplateSp
 	return template
 }
 
+// Tolerations returns what lets a pod without a GPU run on a model's nodes.
+func Tolerations(model *v1alpha1.ModelDeployment) []corev1.Toleration {
+	if model.Spec.Template == nil {
+		return withGPUToleration(nil)
+	}
+	return withGPUToleration(model.Spec.Template.Spec.Tolerations)
+}
+
 // withGPUToleration adds what Kubernetes' admission gives a pod that requests nvidia.com/gpu, and not one that has a claim.
 func withGPUToleration(tolerations []corev1.Toleration) []corev1.Toleration {
 	gpuNodes := corev1.Toleration{Key: string(GPUResource), Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}

@@ -19,7 +19,7 @@ type Replica struct {
 	Template *corev1.PodTemplateSpec
 	// Scale is the object's own count of replicas, and Pods the size of each.
 	Scale, Pods int
-	// Refusal says why the API server refuses the pod, if the object's status has the reason.
+	// Refusal says why the API server refuses a pod, if that is known.
 	Refusal string
 }
 
@@ -53,12 +53,16 @@ func OfGroup(group *lws.LeaderWorkerSet) *Replica {
 	}
 }
 
-func replicaParts(model *v1alpha1.ModelDeployment, index int, template corev1.PodTemplateSpec, parked bool) (metav1.ObjectMeta, corev1.PodTemplateSpec, int32) {
-	replica := map[string]string{v1alpha1.LabelReplica: strconv.Itoa(index)}
+func replicaMeta(model *v1alpha1.ModelDeployment, index int) metav1.ObjectMeta {
 	meta := objectMeta(model, "-"+strconv.Itoa(index))
-	meta.Labels = merged(meta.Labels, replica)
+	meta.Labels[v1alpha1.LabelReplica] = strconv.Itoa(index)
+	return meta
+}
+
+func replicaParts(model *v1alpha1.ModelDeployment, index int, template corev1.PodTemplateSpec, parked bool) (metav1.ObjectMeta, corev1.PodTemplateSpec, int32) {
+	meta := replicaMeta(model, index)
 	template = *template.DeepCopy()
-	template.Labels = merged(template.Labels, replica)
+	template.Labels = merged(template.Labels, map[string]string{v1alpha1.LabelReplica: strconv.Itoa(index)})
 	if parked {
 		return meta, template, 0
 	}

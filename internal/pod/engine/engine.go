@@ -49,6 +49,8 @@ type Engine struct {
 	pids atomic.Pointer[[]int]
 	// exited means that the process ended before it had to be killed.
 	exited bool
+	// startErrors are those of a group's pods, if they were gathered.
+	startErrors []string
 }
 
 // Launch starts the engine's process, and its followers'.
@@ -154,6 +156,7 @@ func (e *Engine) Stop(gently bool) {
 	case e.vanished():
 		e.exited = e.child.EndsWithin(exitGrace)
 	}
+	e.gatherStartErrors()
 	e.Followers.StopEngines()
 	if e.helper != nil {
 		e.helper.abandon()

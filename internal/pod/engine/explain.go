@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"regexp"
@@ -23,13 +24,32 @@ func (e *Engine) Explain() string {
 	exited := e.vanished() && e.hasExited()
 	switch served := e.output.isServing(); {
 	case !served && exited:
-		return Publishable(e.withCause("the engine "+e.child.Outcome()+" before it served", log.StartupError()))
+		return Publishable(rootCause(e.withCause("the engine "+e.child.Outcome()+" before it served", log.StartupError()), e.startErrors))
 	case !served:
-		return Publishable(cause.Error())
+		return Publishable(rootCause(cause.Error(), e.startErrors))
 	case exited:
-		return Publishable(e.withCause("the engine "+e.child.Outcome(), log.DeviceError()))
+		return Publishable(e.withCause("the engine "+e.child.Outcome(), log.ServingError()))
 	}
-	return Publishable(e.withCause(cause.Error(), log.DeviceError()))
+	return Publishable(e.withCause(cause.Error(), log.ServingError()))
+}
+
+// gatherStartErrors asks each pod of a group what it has logged, if the start has ended with the loss of a peer.
+// A node that fails takes the others with it, and one of those is often the first to exit.
+func (e *Engine) gatherStartErrors() {
+	own := e.output.read().StartCause
+	if len(e.Followers) == 0 || e.output.isServing() || !vllm.IsLossOfPeer(fmt.Sprint(context.Cause(e.Ctx))) && !vllm.IsLossOfPeer(own) {
+		return
+	}
+	if own != "" {
+		e.startErrors = []string{"the engine failed before it served: " + own}
+	}
+	e.startErrors = append(e.startErrors, e.Followers.StartErrors()...)
+}
+
+// rootCause returns the first error, unless that is the loss of a peer and one of the others is not.
+func rootCause(first string, others []string) string {
+	all := append([]string{first}, others...)
+	return all[max(slices.IndexFunc(all, func(cause string) bool { return !vllm.IsLossOfPeer(cause) }), 0)]
 }
 
 // withCause appends a cause from the log, unless the message has it already. It adds none after

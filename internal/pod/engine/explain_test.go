@@ -19,6 +19,14 @@ func TestPublishable(t *testing.T) {
 	}
 }
 
+func TestRootCause(t *testing.T) {
+	const lost, reset, full = "gloo: Connection closed by peer", "gloo: Read error: Connection reset by peer", "OSError: no disk"
+	g := NewWithT(t)
+	g.Expect(rootCause(lost, []string{reset, full})).To(Equal(full))
+	g.Expect(rootCause(lost, []string{reset})).To(Equal(lost))
+	g.Expect(rootCause(full, []string{"ValueError: later"})).To(Equal(full))
+}
+
 func FuzzPublishable(f *testing.F) {
 	f.Add("abcdef", "-and-more")
 	f.Fuzz(func(t *testing.T, short, rest string) {

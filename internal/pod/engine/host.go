@@ -42,6 +42,7 @@ func NewHost(launch vllm.Launch, memoryLimit int64, log logr.Logger) (h *Host, e
 func (h *Host) NewEngine() *Engine {
 	e := &Engine{host: h, Client: vllm.NewClient(h.Launch.Socket)}
 	e.Upstream = proxy.NewUpstream("the engine", "unix", h.Launch.Socket, vllm.IdleTimeout)
+	e.Upstream.IsEngine, e.Tag = true, vllm.NewEngineTag()
 	e.Ctx, e.GiveUp = context.WithCancelCause(context.Background())
 	return e
 }

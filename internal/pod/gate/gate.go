@@ -27,6 +27,8 @@ const (
 // Target is an engine, as requests see it.
 type Target struct {
 	Upstream *proxy.Upstream
+	// Tag is in the ids of the responses that the engine stores.
+	Tag string
 	// Ctx ends when the engine is given up on, which closes the gate to it.
 	Ctx    context.Context
 	GiveUp context.CancelCauseFunc

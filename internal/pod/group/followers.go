@@ -44,6 +44,18 @@ func (all Followers) Read(purpose Purpose) []memory.Reading {
 	return readings
 }
 
+// StartErrors returns the error of each follower whose engine has ended or has logged one.
+func (all Followers) StartErrors() (causes []string) {
+	for i, reading := range all.Read(Whole) {
+		if f := all[i]; f.ended.Load() != nil {
+			causes = append(causes, f.loss().Error())
+		} else if cause := reading.Log.StartCause; cause != "" {
+			causes = append(causes, fmt.Sprintf("in follower %d, the engine failed before it served: %s", f.rank, cause))
+		}
+	}
+	return causes
+}
+
 type follower struct {
 	*conn[Request, Update]
 	rank  int

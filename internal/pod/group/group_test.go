@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"catnap.dev/catnap/internal/pod/memory"
+	"catnap.dev/catnap/internal/vllm"
 )
 
 const (
@@ -79,6 +80,10 @@ func TestARun(t *testing.T) {
 	g.Eventually(leaving, patience).Should(BeClosed())
 	second.Send(Update{Ended: "the engine exited"})
 	g.Eventually(lost, patience).Should(Receive(MatchError("in follower 2, the engine exited")))
+	go func() {
+		first.Send(Update{Seq: (<-first.Requests()).Seq, Reading: &memory.Reading{Log: vllm.Log{StartCause: "OSError: no disk"}}})
+	}()
+	g.Expect(followers.StartErrors()).To(Equal([]string{"in follower 1, the engine failed before it served: OSError: no disk", "in follower 2, the engine exited"}))
 	followers.StopEngines()
 	g.Eventually(first.Gone(), patience).Should(BeClosed())
 	g.Expect(followers.Read(Whole)).To(Equal([]memory.Reading{{}, {}}))

@@ -1,4 +1,4 @@
-// Package group joins the supervisors of a replica that spans several pods. vLLM's nodes do not
+// Package group joins the supervisors of a replica that spans several pods. Once started, vLLM's nodes do not
 // notice each other's death, and one that has restarted cannot rejoin. So each follower dials its
 // leader, and runs an engine for exactly as long as that connection lasts.
 //

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"time"
@@ -15,15 +16,6 @@ import (
 	"catnap.dev/catnap/internal/proxy"
 	"catnap.dev/catnap/internal/vllm"
 )
-
-// allNames returns the names that the pod serves now, or will once their adapters are loaded.
-func (s *supervisor) allNames() []string {
-	names := slices.Clone(s.names)
-	for _, adapter := range s.settings.get().Adapters[s.AdaptersOf] {
-		names = append(names, adapter.Name)
-	}
-	return names
-}
 
 // lookUp reports whether a request for a name can be sent to the engine, or else why it is refused.
 // With neither, the name's adapter has yet to be loaded.
@@ -49,7 +41,7 @@ func (s *supervisor) lookUp(state *snapshot, name string) (isLoaded bool, refusa
 
 // awaitAdapter holds an admitted request until its engine has the adapter that it names, or is given up on.
 // It returns false if the request has ended meanwhile.
-func (s *supervisor) awaitAdapter(x *proxy.Exchange, target *gate.Target, options proxy.HoldOptions) bool {
+func (s *supervisor) awaitAdapter(x *proxy.Exchange, r *http.Request, target *gate.Target) bool {
 	for {
 		state := s.state()
 		isLoaded, refusal := s.lookUp(state, x.Fields.Model)
@@ -60,11 +52,8 @@ func (s *supervisor) awaitAdapter(x *proxy.Exchange, target *gate.Target, option
 		if isLoaded || target.Ctx.Err() != nil {
 			return true
 		}
-		err := x.Hold(state.outdated, options, proxy.HoldCause{})
-		if errors.Is(err, proxy.ErrHoldTimeout) {
-			x.Fail(proxy.HoldTimeout(options.Timeout, fmt.Sprintf("its adapter %q is not loaded yet", x.Fields.Model)))
-		}
-		if err != nil {
+		awaited := func() string { return fmt.Sprintf("its adapter %q is not loaded yet", x.Fields.Model) }
+		if !s.hold(x, r, state.outdated, proxy.HoldCause{}, awaited) {
 			return false
 		}
 	}

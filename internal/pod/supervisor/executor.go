@@ -182,6 +182,7 @@ func (e *executor) start(ctx context.Context) (time.Duration, error) {
 			e.log.Error(err, "The workers did not give the size of the weights")
 		}
 	}
+	e.learnAPI(ctx)
 	return took, nil
 }
 

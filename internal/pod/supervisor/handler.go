@@ -2,8 +2,6 @@ package supervisor
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
 
 	"catnap.dev/catnap/internal/control"
@@ -26,18 +24,22 @@ func (s *supervisor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	x := s.reader.Begin(w, r)
 	defer x.Close()
-	if r.Method == http.MethodPost {
+	if proxy.IsCall(r) {
 		x.Labels, x.CountsTokens = s.Labels, true
-		// An answer is cut by panicking. Probes and scrapes are never a POST, and are not recorded.
+		// An answer is cut by panicking.
 		defer s.record(x, r, s.Tracer.Begin(r))
 	}
-	if err := s.serve(x, w, r); err != nil {
+	if err := s.serve(x, r); err != nil {
 		x.Fail(err)
 	}
 }
 
 // record counts a request, ends its span, and writes its line in the access log unless a gateway does.
 func (s *supervisor) record(x *proxy.Exchange, r *http.Request, span *tracing.Span) {
+	if x.WasPassedOn() {
+		span.End(x.Summary())
+		return
+	}
 	settings := s.settings.get()
 	if ending := x.Ending(); ending.CountsAtPod(r) {
 		s.traffic.countEnding(ending.Outcome)
@@ -52,27 +54,42 @@ func (s *supervisor) record(x *proxy.Exchange, r *http.Request, span *tracing.Sp
 	}
 }
 
-func (s *supervisor) serve(x *proxy.Exchange, w http.ResponseWriter, r *http.Request) *proxy.Error {
-	if r.Method == http.MethodGet || r.Method == http.MethodHead {
-		switch r.URL.Path {
-		case vllm.PathHealth:
-			return s.health()
-		case vllm.PathMetrics, vllm.PathVersion:
-			return s.forwardToFrontEnd(x, r)
-		case vllm.PathModels:
-			return s.listModels(x, w, r)
-		}
+func (s *supervisor) serve(x *proxy.Exchange, r *http.Request) *proxy.Error {
+	if x.ApplyCORS(s.Launch.CORS()) {
+		return nil
 	}
 	if err := x.MatchRoute(r.URL.Path); err != nil {
 		return err
 	}
+	switch x.Route.Kind {
+	case vllm.Health:
+		return s.health()
+	case vllm.Telemetry:
+		return s.forwardToFrontEnd(x)
+	default:
+	}
+	before := s.settings.get()
 	if err := s.authorize(x, r); err != nil {
 		return err
+	}
+	if x.Route.Kind == vllm.Models {
+		return s.listModels(x)
+	}
+	if s.lacks(x.Route) {
+		return proxy.RouteOff(x.Route)
 	}
 	if err := x.Receive(account); err != nil {
 		return err
 	}
-	s.answer(r, x)
+	// The keys may have changed while the body arrived.
+	if s.settings.get() != before {
+		if err := s.authorize(x, r); err != nil {
+			return err
+		}
+	}
+	if !x.HasHome() || !s.serveStored(x) {
+		s.answer(r, x)
+	}
 	return nil
 }
 
@@ -83,7 +100,7 @@ func (s *supervisor) answer(r *http.Request, x *proxy.Exchange) {
 		return
 	}
 	x.Labels.ServedName = x.Fields.Model
-	if x.Route.Kind == vllm.Tokenizer && s.tokenize(x, isLoaded) {
+	if x.Route.Kind == vllm.FrontEnd && s.answerWithoutWake(x, isLoaded) {
 		return
 	}
 	if err := x.ChargeTo(account); err != nil {
@@ -99,56 +116,71 @@ func (s *supervisor) answer(r *http.Request, x *proxy.Exchange) {
 			x.KeepAlive = settings.KeepAliveInterval
 		}
 	}
+	if x.Route.Kind == vllm.Socket {
+		x.WatchSocket = func(ctx context.Context) error { return s.watchKey(ctx, r.Header) }
+	}
 	for done := false; !done; {
-		done = s.passGate(r.Context(), x)
+		done = s.passGate(x, r)
 	}
 }
 
-// tokenize answers without waking the engine, and reports whether it did. If not, the request
-// must wait for a start that is under way, or for its adapter.
-func (s *supervisor) tokenize(x *proxy.Exchange, isLoaded bool) bool {
+// answerWithoutWake reports whether it has answered. If not, the request must wait for a start that
+// is under way, or for the adapter that an engine which is awake has yet to load.
+func (s *supervisor) answerWithoutWake(x *proxy.Exchange, isLoaded bool) bool {
 	if current := s.serving(); current != nil && isLoaded && x.Forward(current.engine.Upstream) == nil {
 		return true
 	}
-	// A held request would start the engine, which may evict a neighbour.
-	stopped := s.Report().State == control.Unloaded
-	if stopped {
+	// A held request would start or wake the engine, which may evict a neighbour.
+	switch state := s.Report().State; {
+	case state == control.Unloaded:
 		x.Fail(proxy.Unavailable("it was stopped to make room on a shared GPU, and only an inference request starts it"))
+	case !isLoaded && (state == control.Sleeping || state == control.Draining):
+		x.Fail(proxy.Unavailable("it loads that adapter at its next wake, and only an inference request wakes it"))
+	default:
+		return false
 	}
-	return stopped
+	return true
 }
 
 // passGate takes a request through the gate to the engine. It returns false if that engine turned
 // out to be gone, so that the request can wait for the next.
-func (s *supervisor) passGate(ctx context.Context, x *proxy.Exchange) bool {
+func (s *supervisor) passGate(x *proxy.Exchange, r *http.Request) bool {
 	settings, period := s.settings.get(), s.loop.timeline.Current()
-	t := s.gate.Enter(gate.Request{Pausable: x.Pausable, FromGateway: x.FromGateway()}, settings.MaxHeld)
-	defer func() { s.gate.Leave(t, ctx.Err() != nil) }()
-	options := proxy.HoldOptions{Timeout: settings.HoldTimeout, KeepAlive: settings.KeepAliveInterval}
-	if t.Decided != nil {
-		err := x.Hold(t.Decided, options, proxy.HoldCause{Period: period, Since: t.HeldAt})
-		if errors.Is(err, proxy.ErrHoldTimeout) {
-			x.Fail(proxy.HoldTimeout(settings.HoldTimeout, s.Report().Explain()))
+	t := s.gate.Enter(gate.Request{Pausable: x.Pausable, FromGateway: x.FromGateway() && !x.HasHome()}, settings.MaxHeld)
+	var inBackground *background
+	defer func() {
+		if inBackground != nil {
+			inBackground.isAnswered.Store(true)
+		} else {
+			s.gate.Leave(t, r.Context().Err() != nil || x.Route.Kind == vllm.Socket)
 		}
-		if err != nil {
-			return true
-		}
+	}()
+	if t.Decided != nil && !s.hold(x, r, t.Decided, proxy.HoldCause{Period: period, Since: t.HeldAt}, s.explain) {
+		return true
 	}
 	if t.Refusal != nil {
 		x.Fail(t.Refusal)
 		return true
 	}
 	x.Delay(t.Delay)
-	if !s.awaitAdapter(x, t.Target, options) {
+	if !s.awaitAdapter(x, r, t.Target) {
 		return true
 	}
 	if t.Target.Ctx.Err() != nil {
 		return false
 	}
-	if wait, held := x.TakeWait(); held {
-		s.traffic.countWait(min(wait, settings.HoldTimeout))
+	if err := s.nameResponse(x, t.Target); err != nil {
+		x.Fail(err)
+		return true
 	}
-	x.OnSent = func() { s.gate.NoteSent(t) }
+	if wait, held := x.TakeWait(); held {
+		s.traffic.countWait(min(wait, s.settings.get().HoldTimeout))
+	}
+	x.OnSent = func() {
+		if s.gate.NoteSent(t); x.Fields.Background && x.ResponseID != "" && inBackground == nil {
+			inBackground = s.takeOver(x, t)
+		}
+	}
 	err := x.Forward(t.Target.Upstream)
 	switch {
 	case err == nil:
@@ -159,18 +191,15 @@ func (s *supervisor) passGate(ctx context.Context, x *proxy.Exchange) bool {
 		t.Target.GiveUp(engine.ErrUnreachable)
 		return false
 	default:
-		x.Fail(proxy.Unavailable(fmt.Sprintf("it cannot be reached: %v", err)).Decline())
+		s.log.Error(err, "The engine cannot be reached")
+		x.Fail(proxy.Unavailable("it cannot be reached: " + proxy.PlainCause(err).Error()).Decline())
 	}
 	return true
 }
 
-// authorize takes the key off the request, since the engine has no use for it and might log it.
 func (s *supervisor) authorize(x *proxy.Exchange, r *http.Request) (err *proxy.Error) {
-	if x.Labels.Key, err = proxy.Authorize(s.settings.get().Keys(), r.Header); err != nil {
-		return err
-	}
-	delete(r.Header, "Authorization")
-	return nil
+	x.Labels.Key, err = proxy.Authorize(s.settings.get().Keys(), r.Header)
+	return err
 }
 
 func (s *supervisor) health() *proxy.Error {
@@ -182,25 +211,15 @@ func (s *supervisor) health() *proxy.Error {
 }
 
 // forwardToFrontEnd forwards a route that vLLM's front end answers without the engine, so it wakes nothing.
-func (s *supervisor) forwardToFrontEnd(x *proxy.Exchange, r *http.Request) *proxy.Error {
-	delete(r.Header, "Authorization")
-	x.Route.Path = r.URL.Path
+func (s *supervisor) forwardToFrontEnd(x *proxy.Exchange) *proxy.Error {
 	if current := s.serving(); current == nil || x.Forward(current.engine.Upstream) != nil {
 		return s.unavailable()
 	}
 	return nil
 }
 
-func (s *supervisor) listModels(x *proxy.Exchange, w http.ResponseWriter, r *http.Request) *proxy.Error {
-	if err := s.authorize(x, r); err != nil {
-		return err
-	}
-	if !s.state().HasAllAdapters() || s.forwardToFrontEnd(x, r) != nil {
-		proxy.WriteModels(w, proxy.ListModels(s.allNames(), s.Launch.Names, s.Report().Since.Unix()))
-	}
-	return nil
+func (s *supervisor) unavailable() *proxy.Error {
+	return proxy.Unavailable(s.explain())
 }
 
-func (s *supervisor) unavailable() *proxy.Error {
-	return proxy.Unavailable(s.Report().Explain())
-}
+func (s *supervisor) explain() string { return s.Report().Explain() }

@@ -33,7 +33,12 @@ func (e *executor) watch() {
 		load, _ := e.gate.Load()
 		if load != scrapedAt || load.Running > 0 {
 			at := time.Now()
-			if unfinished := e.scrape(e.engine.Ctx).Unfinished; unfinished != nil && *unfinished == 0 && load.Running == 0 {
+			unfinished := e.scrape(e.engine.Ctx).Unfinished
+			switch e.lacksGauges.Store(unfinished == nil); {
+			case unfinished == nil:
+			case *unfinished > 0:
+				e.engineBusyAt.Store(at.UnixNano())
+			case load.Running == 0:
 				e.lastEmpty.Store(&emptyReading{admitted: load.Admitted, at: at})
 			}
 		}
@@ -49,9 +54,9 @@ func (e *executor) confirm(ctx context.Context, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := e.engine.Client.ConfirmWorking(ctx, e.host.Launch.Names[0])
-	// An engine that can be asked nothing gets the same time to make progress, which cancels this.
+	// An engine that can be asked nothing gets the same time to make progress, which cancels this. An open WebSocket may ask for none.
 	for errors.Is(err, vllm.ErrNoProbe) && engine.Wait(ctx, settlePollInterval) {
-		if load, _ := e.gate.Load(); load.Running == 0 {
+		if load, _ := e.gate.Load(); load.Running <= e.reader.Sockets.Count() {
 			return nil
 		}
 	}

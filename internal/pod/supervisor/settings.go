@@ -23,6 +23,8 @@ type settings struct {
 
 	mu      sync.Mutex
 	current atomic.Pointer[control.Settings]
+	// outdated is closed and replaced after each change.
+	outdated atomic.Pointer[chan struct{}]
 }
 
 // loadSettings reads the file. It calls apply only for later changes.
@@ -30,16 +32,21 @@ func loadSettings(path string, log logr.Logger, apply func(*control.Settings)) (
 	first, err := control.ReadSettings(path)
 	s := &settings{path: path, log: log, apply: apply}
 	s.current.Store(first)
+	s.outdated.Store(new(make(chan struct{})))
 	return s, err
 }
 
 func (s *settings) get() *control.Settings { return s.current.Load() }
+
+// changed returns a channel that is closed by the next change. Call it before get.
+func (s *settings) changed() <-chan struct{} { return *s.outdated.Load() }
 
 func (s *settings) offer(next *control.Settings) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if next.Serial > s.get().Serial {
 		s.current.Store(next)
+		close(*s.outdated.Swap(new(make(chan struct{}))))
 		s.apply(next)
 	}
 }

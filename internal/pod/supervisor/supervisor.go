@@ -80,10 +80,16 @@ type supervisor struct {
 	control     *control.Server[control.Report]
 	instruments *instruments
 	traffic     traffic
+	store       store
 	// accessLog is written to while the settings ask for it.
 	accessLog *accesslog.Log
+	// api is replaced whole, by each engine that starts.
+	api atomic.Pointer[control.API]
 	// answers counts the inference requests that engines have answered whole.
 	answers atomic.Int64
+	// engineBusyAt is when the engine's gauges last showed a request, in Unix nanoseconds. lacksGauges means that the last scrape had none.
+	engineBusyAt atomic.Int64
+	lacksGauges  atomic.Bool
 	// lobby is nil in a replica of one pod.
 	lobby *group.Lobby
 	// stopping ends on SIGTERM, some time before the work does.
@@ -123,7 +129,8 @@ func Run(ctx context.Context, config Config, log logr.Logger) error {
 	go s.loop.run()
 	go s.settings.follow(alive)
 	go s.watchGPUs(alive)
-	tasks.Go(func() error { return proxy.Serve(servingServer.Server, serving) })
+	go s.limitSockets(alive)
+	tasks.Go(func() error { return proxy.Serve(servingServer, serving) })
 	tasks.Go(func() error { return proxy.Serve(controlServer, controlling) })
 	tasks.Go(func() error {
 		<-ctx.Done()
@@ -133,9 +140,11 @@ func Run(ctx context.Context, config Config, log logr.Logger) error {
 }
 
 func newSupervisor(stopping context.Context, config Config, log logr.Logger) (s *supervisor, err error) {
-	config.Launch = config.Launch.WithToolFlags()
+	config.Launch = config.Launch.WithToolFlags().WithFrontEndFlags()
 	s = &supervisor{Config: config, log: log, stopping: stopping, names: config.Launch.AllNames(), reader: proxy.NewRequestReader(config.Limits)}
 	s.reader.PodUID = config.PodUID
+	s.store.isOn, s.store.podTag = vllm.StoresResponses(os.Getenv), vllm.PodTag(config.PodUID)
+	s.api.Store(&control.API{CORS: config.Launch.CORS()})
 	if s.host, err = engine.NewHost(config.Launch, config.MemoryLimit, log); err != nil {
 		return nil, err
 	}
@@ -165,13 +174,15 @@ func newSupervisor(stopping context.Context, config Config, log logr.Logger) (s 
 }
 
 // shutDown answers the requests in hand, stops the engine, and tells the operator.
-func (s *supervisor) shutDown(ctx context.Context, serving *proxy.PodServer) error {
+func (s *supervisor) shutDown(ctx context.Context, serving *proxy.Server) error {
 	s.log.Info("Stopping, once the requests in hand are answered")
 	s.loop.post(lifecycle.Terminate{})
 	if s.state().Ready() {
 		engine.Wait(ctx, s.ShutdownDelay)
 	}
+	s.awaitBackground(ctx)
 	err := serving.Shutdown(ctx)
+	s.reader.Sockets.Close(proxy.ErrPodStopping)
 	s.loop.post(lifecycle.Shutdown{})
 	for state := s.state(); !state.Finished(); state = s.state() {
 		<-state.outdated
@@ -183,7 +194,11 @@ func (s *supervisor) shutDown(ctx context.Context, serving *proxy.PodServer) err
 func (s *supervisor) controlHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", s.control.Handler())
-	mux.Handle(instrument.PathPrefix, s.control.GuardInstruments(instrument.Handler(s.instruments)))
+	instruments := instrument.Handler(s.instruments)
+	mux.Handle(instrument.PathPrefix, s.control.GuardInstruments(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		proxy.NoteKey(r)
+		instruments.ServeHTTP(w, r)
+	})))
 	if s.lobby != nil {
 		mux.Handle("GET "+control.PathGroup, s.lobby)
 	}
@@ -230,7 +245,7 @@ func (s *supervisor) refuseIfKeptAsleep() {
 // Report implements control.Pod.
 func (s *supervisor) Report() control.Report {
 	report := s.state().Report(time.Now())
-	report.SettingsSerial = s.settings.get().Serial
+	report.SettingsSerial, report.API, report.StoresResponses = s.settings.get().Serial, s.api.Load(), s.store.isOn
 	report.Requests, report.IdleFor = s.gate.Requests()
 	load, _ := s.gate.Load()
 	report.Traffic = s.traffic.report(load.Held, s.settings.get().Keys())

@@ -78,10 +78,10 @@ created by catnap.dev/catnap/internal/control.Dial[...] in goroutine 5
 		request = `goroutine 10 gp=0xc0 m=nil [select]:
 catnap.dev/catnap/internal/gateway.(*gateway).ServeHTTP(0x1, 0x2, {0x3?, 0x0?})
 	catnap.dev/catnap/internal/gateway/handler.go:57 +0x1
-catnap.dev/catnap/internal/proxy.Limits.NewServer.resetIfCut.func2({0x1, 0x2}, 0x3)
+catnap.dev/catnap/internal/proxy.(*caller).serve(0x1, 0x2)
 	catnap.dev/catnap/internal/proxy/server.go:47 +0x1
-created by net/http.(*Server).Serve in goroutine 5
-	net/http/server.go:3454 +0x485
+created by catnap.dev/catnap/internal/proxy.Serve in goroutine 5
+	catnap.dev/catnap/internal/proxy/server.go:90 +0x485
 
 `
 		started = `goroutine 11 gp=0xc0 m=nil [chan receive]:
@@ -91,8 +91,8 @@ created by catnap.dev/catnap/controllers/gpupool.(*Referee).dial in goroutine 5
 	catnap.dev/catnap/controllers/gpupool/roster.go:1 +0x1
 
 `
-		reading = "goroutine 3 [IO wait]:\ncatnap.dev/catnap/internal/proxy.lateReadConn.Read({0x1}, {0x2})\n\tlistener.go:1 +0x1\n"
-		kept    = reading + "created by net/http.(*Server).Serve in goroutine 5\n\n"
+		reading = "goroutine 3 [IO wait]:\ncatnap.dev/catnap/internal/proxy.(*caller).Read(0x1, {0x2})\n\tcaller.go:1 +0x1\n"
+		kept    = reading + "catnap.dev/catnap/internal/proxy.(*caller).awaitRequest(0x1, 0x2)\n\tserve.go:1 +0x1\n\n"
 		socket  = reading + "created by github.com/coder/websocket.(*Conn).CloseRead in goroutine 5\n\n"
 		foreign = "goroutine 2 [idle]:\nruntime.gopark(0x0?)\n\truntime/proc.go:1 +0x1\n\n"
 	)

@@ -11,7 +11,10 @@ import (
 var ownFrame = regexp.MustCompile(`(?m)^(?:created by )?catnap\.dev/catnap/(?:internal|controllers)/(\S+?)(?:\([^()\n]*\)| in goroutine \d+)$`)
 
 // A wrapper says less of a goroutine's job than the frame within it.
-var wrapper = regexp.MustCompile(`^created by |\.gowrap\d|\.resetIfCut\.`)
+var wrapper = regexp.MustCompile(`^created by |\.gowrap\d|\(\*caller\)\.serve`)
+
+// keptConnection is in the stack of a connection between two requests, which its caller may keep.
+const keptConnection = "/proxy.(*caller).awaitRequest("
 
 // Goroutines counts, in what a Go program prints on SIGQUIT, the goroutines that run Catnap's
 // code or were started by it. Each goes by the outermost of its functions that are Catnap's.
@@ -19,7 +22,7 @@ func Goroutines(dump string) map[string]int {
 	counts := map[string]int{}
 	for stack := range strings.SplitSeq(dump, "\n\n") {
 		frames := ownFrame.FindAllStringSubmatch(stack, -1)
-		if !strings.HasPrefix(stack, "goroutine ") || len(frames) == 0 || awaitsCaller(stack, frames) {
+		if !strings.HasPrefix(stack, "goroutine ") || len(frames) == 0 || strings.Contains(stack, keptConnection) {
 			continue
 		}
 		for len(frames) > 1 && wrapper.MatchString(frames[len(frames)-1][0]) {
@@ -28,12 +31,6 @@ func Goroutines(dump string) map[string]int {
 		counts[strings.ReplaceAll(frames[len(frames)-1][1], "[...]", "")]++
 	}
 	return counts
-}
-
-// awaitsCaller finds net/http's own reads, as between two requests, which pass through Catnap's listener.
-func awaitsCaller(stack string, frames [][]string) bool {
-	return strings.Contains(stack, "\ncreated by net/http.") &&
-		!slices.ContainsFunc(frames, func(frame []string) bool { return !strings.Contains(frame[1], "lateReadConn") })
 }
 
 // atRest is how many goroutines a function may have in a program with nothing to do. For any other it is one.

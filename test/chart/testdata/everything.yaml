@@ -9,7 +9,7 @@ watchNamespaces: [team-a, platform]
 logVerbosity: 2
 accessLog: {enabled: true}
 tracing: {env: {OTEL_EXPORTER_OTLP_ENDPOINT: "http://$(HOST_IP):4318", OTEL_TRACES_SAMPLER_ARG: 0.5}}
-requestLimits: {maxBodyBytes: 1000000, maxHeldBytes: 1.5Gi, sendTimeout: 3s, stallTimeout: 1m30s}
+requestLimits: {maxBodyBytes: 1000000, maxHeldBytes: 1.5Gi, maxOpenRequests: 1000000, sendTimeout: 3s, stallTimeout: 1m30s}
 cache: {claimName: models}
 operator:
   replicas: 3

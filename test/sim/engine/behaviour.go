@@ -37,7 +37,8 @@ type Behaviour struct {
 	// AbortLag is how long a request runs on after its client has left.
 	AbortLag *Duration `json:"abortLag,omitempty"`
 
-	// FollowerStartError is StartError for the nodes above rank 0.
+	// LeaderStartError is StartError for the node of rank 0, and FollowerStartError for the others.
+	LeaderStartError   string `json:"leaderStartError,omitempty"`
 	FollowerStartError string `json:"followerStartError,omitempty"`
 	// StartError fails the start with this root cause, such as "ValueError: no such model".
 	StartError  string `json:"startError,omitempty"`

@@ -38,6 +38,8 @@ type core struct {
 	started time.Time
 	stopped atomic.Bool // by a signal
 	reaped  chan struct{}
+	// exitCode is the child's once it is reaped, and as in Python negative for a signal.
+	exitCode int
 	// life ends when the core dies or the server is told to stop.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -128,6 +130,10 @@ func startCore(opts options, h *harness) (*core, error) {
 	go c.watchStops()
 	go func() {
 		_ = child.Wait()
+		c.exitCode = child.ProcessState.ExitCode()
+		if status := child.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+			c.exitCode = -int(status.Signal())
+		}
 		c.end(raisef("RuntimeError", "Engine core proc EngineCore died unexpectedly (%v)", child.ProcessState))
 		close(c.reaped)
 	}()

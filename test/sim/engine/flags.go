@@ -47,6 +47,10 @@ type options struct {
 	lora             bool
 	pooling          bool
 	noStats          bool
+	scaleOut         bool
+	tokenizerInfo    bool
+	omni             bool
+	origins          []string
 }
 
 // workers is the number on this node.
@@ -65,9 +69,11 @@ func parseOptions(args []string) (options, error) {
 	o := options{
 		model: "Qwen/Qwen3-0.6B", host: "127.0.0.1", port: 8000, tensorParallel: 1, maxModelLen: 32768, maxLogprobs: 20,
 		pipelineParallel: 1, nodes: 1, masterAddr: "127.0.0.1", masterPort: 29501,
-		apiKeys: strings.Fields(os.Getenv("VLLM_API_KEY")),
+		apiKeys: strings.Fields(os.Getenv("VLLM_API_KEY")), scaleOut: hasDevMode(),
 	}
-	args = args[1:]
+	// vLLM hands such a command line to vLLM-Omni.
+	o.omni = slices.Contains(args, "--omni")
+	args = slices.DeleteFunc(slices.Clone(args[1:]), func(arg string) bool { return arg == "--omni" })
 	if len(args) > 0 && !isFlag(args[0]) {
 		o.model, args = args[0], args[1:]
 	}
@@ -128,6 +134,15 @@ func (o *options) set(name string, values []string) (err error) {
 		o.sleepMode = name == "enable-sleep-mode"
 	case "enable-lora", "no-enable-lora":
 		o.lora = name == "enable-lora"
+	case "enable-scale-out", "no-enable-scale-out":
+		o.scaleOut = name == "enable-scale-out"
+	case "enable-tokenizer-info-endpoint":
+		o.tokenizerInfo = true
+	case "allowed-origins":
+		o.origins, err = one(values, "loads", func(s string) (list []string, err error) {
+			err = json.Unmarshal([]byte(s), &list)
+			return list, err
+		})
 	case "disable-log-stats":
 		o.noStats = true
 	case "served-model-name":

@@ -2,27 +2,24 @@ package engine
 
 import "net/http"
 
-// generationRoutes are those of a model that generates text. All but completions
-// and chat give a minimal answer, and never a stream. One simulated model serves
+// generationRoutes are those of a model that generates text. All but completions,
+// chat and responses give a minimal answer, and never a stream. One simulated model serves
 // them all, where a real one would either chat or transcribe.
 func (s *server) generationRoutes() map[string]route {
 	return map[string]route{
-		"/v1/completions":             infer(s.complete),
-		"/v1/chat/completions":        infer(s.chat),
-		"/invocations":                infer(s.invoke),
-		"/v1/chat/completions/batch":  infer(s.generateAs(batchShape)),
-		"/v1/responses":               infer(s.generateAs(responseShape)),
-		"/v1/messages":                infer(s.generateAs(anthropicShape)),
-		"/inference/v1/generate":      infer(s.generateAs(s.tokenShape)),
-		"/cohere/v2/chat":             infer(s.generateAs(cohereChatShape)),
-		"/v1/decisions":               infer(s.poolAs(scoreShape)),
-		"/v1/systemone":               infer(s.poolAs(scoreShape)),
-		"/generative_scoring":         infer(s.poolAs(scoreShape)),
-		"/v1/audio/transcriptions":    infer(s.transcribe),
-		"/v1/audio/translations":      infer(s.transcribe),
-		"/v1/messages/count_tokens":   post(s.countMessageTokens),
-		"/v1/completions/render":      post(s.tokenize),
-		"/v1/chat/completions/render": post(s.tokenize),
+		"/v1/completions":            infer(s.complete),
+		"/v1/chat/completions":       infer(s.chat),
+		"/invocations":               infer(s.invoke),
+		"/v1/chat/completions/batch": infer(s.generateAs(batchShape)),
+		"/v1/responses":              infer(s.respond),
+		"/v1/realtime":               get(s.realtime),
+		"/v1/messages":               infer(s.generateAs(anthropicShape)),
+		"/v1/decisions":              infer(s.poolAs(scoreShape)),
+		"/v1/systemone":              infer(s.poolAs(scoreShape)),
+		"/generative_scoring":        infer(s.poolAs(scoreShape)),
+		"/v1/audio/transcriptions":   infer(s.transcribe),
+		"/v1/audio/translations":     infer(s.transcribe),
+		"/v1/messages/count_tokens":  post(s.countMessageTokens),
 	}
 }
 

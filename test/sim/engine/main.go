@@ -84,6 +84,10 @@ func serve(terminated context.Context, opts options, h *harness) (err error) {
 		return nil
 	} else if err != nil {
 		c.log.exception("EngineCore failed to start.", err)
+		if c.end(err); len(c.peers) > 0 && !opts.headless {
+			// A leader has more processes to end, so its followers exit first.
+			_ = pause(terminated, Duration(watchdogDelay))
+		}
 		return errCoreFailed
 	}
 	if opts.headless {

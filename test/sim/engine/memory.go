@@ -130,8 +130,14 @@ func (c *core) load() error {
 	if text := c.behaviour().FollowerStartError; text != "" && c.opts.nodeRank > 0 {
 		return parseException(text)
 	}
+	if text := c.behaviour().LeaderStartError; text != "" && c.opts.nodeRank == 0 {
+		return parseException(text)
+	}
 	for rank := range c.opts.workers() {
 		c.logMemoryf(rank, "Model loading took %s GiB memory and %.6f seconds", gib(c.weightsSize()), time.Since(began).Seconds())
+	}
+	if err := c.awaitPeers(); err != nil {
+		return err
 	}
 	for rank, device := range c.devices {
 		after, err := device.Memory()

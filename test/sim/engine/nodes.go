@@ -1,19 +1,22 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strconv"
 	"sync"
 	"time"
 )
 
-// An engine on several nodes is as helpless as vLLM's: the nodes meet once, at the start, and
-// neither side notices the other's death. A leader that has lost a follower stays healthy while
-// its requests hang, and a follower that has lost its leader keeps its memory for good.
+// An engine on several nodes is as helpless as vLLM's: a node that fails in its start takes the others
+// with it, and after the start neither side notices the other's death.
+// A leader that has lost a follower stays healthy while its requests hang, and a follower that has
+// lost its leader keeps its memory for good.
 
 const meetInterval = 20 * time.Millisecond
 
@@ -91,6 +94,16 @@ func (c *core) meetFollowers(address string) error {
 	return nil
 }
 
+// awaitPeers returns once every node has loaded. It fails if one has ended.
+func (c *core) awaitPeers() error {
+	for _, other := range c.peers {
+		if errors.Join(other.out.Encode(true), other.in.Decode(new(bool))) != nil {
+			return cmp.Or(context.Cause(c.life), raisef("RuntimeError", "[gloo/transport/tcp/pair.cc] Connection closed by peer"))
+		}
+	}
+	return nil
+}
+
 // callFollowers hangs, until ctx ends, on a follower that has died.
 func (c *core) callFollowers(ctx context.Context, request call) error {
 	if c.opts.nodeRank > 0 {
@@ -125,6 +138,14 @@ func (c *core) follow() {
 		_ = leader.out.Encode(failure) // The next read fails too.
 	}
 	<-c.life.Done()
+	if errors.Is(context.Cause(c.life), errTerminated) {
+		return
+	}
+	// A follower's child process stands for its worker.
+	_ = c.process.Kill() // it may be dead already
+	<-c.reaped
+	logger{process: "MainProcess", pid: os.Getpid()}.log("ERROR", fmt.Sprintf(
+		"Worker proc VllmWorker-%d died unexpectedly (exit code: %d), shutting down executor.", c.opts.nodeRank*c.opts.workers(), c.exitCode))
 }
 
 func (c *core) obey(request call) error {

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"mime"
 	"net/http"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -27,6 +26,7 @@ type server struct {
 	*core
 	routes    map[string]route
 	tokenizer tokenizer
+	responses responseStore
 	// stuckMetrics is the metrics page for as long as the core is stuck.
 	stuckMetrics atomic.Pointer[metricsPage]
 }
@@ -52,6 +52,8 @@ type request struct {
 	// adapter is the one that model named on arrival, if any.
 	adapter adapter
 	job     *job
+	// outlivesHandler means that the job ends itself, on another goroutine.
+	outlivesHandler bool
 }
 
 func newServer(c *core) *server {
@@ -79,7 +81,8 @@ func newServer(c *core) *server {
 		}
 	}
 	maps.Copy(s.routes, served)
-	if os.Getenv("VLLM_SERVER_DEV_MODE") == "1" {
+	s.addOptionalRoutes()
+	if hasDevMode() {
 		maps.Copy(s.routes, s.developmentRoutes())
 	}
 	if loadsAdapters() {
@@ -109,8 +112,9 @@ func (s *server) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
 		s.record(event.as(KindRoute))
 	}
 	w.Header().Set("Server", "uvicorn")
+	s.markOrigin(w, r)
 	err = route.handle(w, r)
-	if route.inference {
+	if route.inference && !r.outlivesHandler {
 		r.job.end(err)
 	}
 	if err != nil {
@@ -121,6 +125,9 @@ func (s *server) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
 // route matches paths exactly, where a ServeMux would tidy them and hide what arrived.
 func (s *server) route(r *request) route {
 	found, exists := s.routes[r.URL.Path]
+	if !exists {
+		found, exists = s.storedRoute(r.URL.Path)
+	}
 	switch {
 	case !s.authorized(r):
 		return route{handle: refuse(http.StatusUnauthorized, "error")}
@@ -145,7 +152,7 @@ func (s *server) authorized(r *request) bool {
 func (s *server) describe(r *request) Event {
 	event := Event{
 		Method: r.Method, Path: r.URL.Path, Model: r.model, Trial: r.isTrial(),
-		RequestID: r.Header.Get("X-Request-Id"), Authorization: r.Header.Get("Authorization") != "",
+		RequestID: r.Header.Get("X-Request-Id"), Authorization: r.Header.Get("Authorization")+r.Header.Get("X-Api-Key") != "",
 	}
 	if s.controlled() && len(r.body) > 0 {
 		sum := sha256.Sum256(r.body)
@@ -216,7 +223,11 @@ func (s *server) listModels(w http.ResponseWriter, _ *request) error {
 	card := func(id, root string, parent, maxModelLen any) object {
 		return object{
 			"id": id, "object": "model", "created": time.Now().Unix(), "owned_by": "vllm",
-			"root": root, "parent": parent, "max_model_len": maxModelLen, "permission": []object{},
+			"root": root, "parent": parent, "max_model_len": maxModelLen, "permission": []object{{
+				"id": "modelperm-simulated", "object": "model_permission", "created": time.Now().Unix(), "organization": "*", "group": nil,
+				"allow_create_engine": false, "allow_sampling": true, "allow_logprobs": true, "allow_search_indices": false,
+				"allow_view": true, "allow_fine_tuning": false, "is_blocking": false,
+			}},
 		}
 	}
 	var cards []object

@@ -4827,6 +4827,71 @@ spec:
               observedGeneration: -1
             description: status says what was observed and measured.
             properties:
+              api:
+                description: api is what gateways answer from where no engine can.
+                  It outlives pods, and a change that replaces them clears it.
+                properties:
+                  cors:
+                    description: cors says which web pages may call the model. It
+                      is absent if none may.
+                    properties:
+                      credentials:
+                        description: credentials is --allow-credentials.
+                        type: boolean
+                      headers:
+                        description: headers is --allowed-headers.
+                        items:
+                          maxLength: 256
+                          type: string
+                        maxItems: 128
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      methods:
+                        description: methods is --allowed-methods.
+                        items:
+                          maxLength: 256
+                          type: string
+                        maxItems: 128
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      origins:
+                        description: origins is --allowed-origins.
+                        items:
+                          maxLength: 256
+                          type: string
+                        maxItems: 128
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  maxModelLen:
+                    description: maxModelLen is the model's max_model_len in /v1/models,
+                      in tokens.
+                    format: int64
+                    type: integer
+                  ownedBy:
+                    description: ownedBy is the model's owned_by in /v1/models.
+                    maxLength: 1024
+                    type: string
+                  revision:
+                    description: revision is that of the pod which reported this.
+                    type: string
+                  root:
+                    description: root is the model's id or path in /v1/models.
+                    maxLength: 1024
+                    type: string
+                  routes:
+                    description: |-
+                      routes are those that the engine has, among the routes that depend on the model or its flags.
+                      It is absent until an engine has started.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 128
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - revision
+                type: object
               apiKeys:
                 description: |-
                   apiKeys names the API keys that are in force. An added or removed key shows here only once every gateway

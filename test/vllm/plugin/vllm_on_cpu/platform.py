@@ -41,8 +41,8 @@ class TorchPlatform(Platform):
 
     @classmethod
     def check_and_update_config(cls, vllm_config: VllmConfig) -> None:
-        if vllm_config.parallel_config.world_size > 1:
-            raise ValueError("vllm-on-cpu cannot split a model across workers")
+        if vllm_config.parallel_config.local_world_size > 1:
+            raise ValueError("vllm-on-cpu runs only one worker on a node")
         vllm_config.parallel_config.worker_cls = "vllm_on_cpu.worker.TorchWorker"
         # The worker computes on the scheduler's thread, so nothing could overlap.
         vllm_config.scheduler_config.async_scheduling = False

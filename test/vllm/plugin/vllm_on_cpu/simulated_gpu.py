@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+# The state of a process that is not being checkpointed.
+RUNNING = 0
+
 
 def book(device_bytes: int) -> None:
     root = os.environ.get("SIM_GPU_DIR")
@@ -13,5 +16,5 @@ def book(device_bytes: int) -> None:
     procs.mkdir(parents=True, exist_ok=True)
     # Renaming keeps a reader from seeing half a number.
     draft = procs / f".{os.getpid()}"
-    draft.write_text(str(device_bytes))
+    draft.write_text(f"{device_bytes} {RUNNING}\n")
     draft.replace(procs / str(os.getpid()))

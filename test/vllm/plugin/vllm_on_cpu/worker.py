@@ -10,13 +10,13 @@ from vllm.logger import init_logger
 from vllm.lora.request import LoRARequest
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 from vllm.utils.mem_utils import format_gib
-from vllm.v1.core.sched.output import SchedulerOutput
+from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheConfig, KVCacheLayerConfig
 from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
-from vllm_on_cpu import simulated_gpu
+from vllm_on_cpu import nodes, simulated_gpu
 from vllm_on_cpu.adapters import Adapter
 from vllm_on_cpu.sampling import Sample, logprobs_of
 from vllm_on_cpu.sequence import Sequence
@@ -29,7 +29,10 @@ DEFAULT_KV_CACHE_BYTES = 512 << 20
 
 
 class TorchWorker(WorkerBase):
-    """Runs the transformers implementation of the model, one request at a time."""
+    """Runs the transformers implementation of the model, one request at a time.
+
+    Across nodes, each worker runs the whole model. vLLM takes the last one's answer.
+    """
 
     _model: PreTrainedModel
     _weights: Weights
@@ -40,6 +43,9 @@ class TorchWorker(WorkerBase):
         self._sequences: dict[str, Sequence] = {}
         self._adapters: dict[int, Adapter] = {}
         self._kv_cache_awake = True
+        self._output: ModelRunnerOutput | None = None
+        if (config := self.parallel_config).nnodes > 1:
+            nodes.join(config, self.rank, self.local_rank, self.distributed_init_method)
 
     def load_model(self, *, load_dummy_weights: bool = False) -> None:
         started = time.perf_counter()
@@ -94,6 +100,7 @@ class TorchWorker(WorkerBase):
 
     @torch.inference_mode()
     def execute_model(self, scheduler_output: SchedulerOutput) -> ModelRunnerOutput:
+        self._output = None
         computed = self._update_sequences(scheduler_output)
         scheduled = scheduler_output.num_scheduled_tokens
         if scheduled and not (self._weights.resident and self._kv_cache_awake):
@@ -108,12 +115,19 @@ class TorchWorker(WorkerBase):
 
         # Rows of logprobs are found by position, so requests that have one go first.
         prefilling = [request for request in scheduled if request not in samples]
-        return ModelRunnerOutput(
+        self._output = ModelRunnerOutput(
             req_ids=[*samples, *prefilling],
             sampled_token_ids=[[sample.token] for sample in samples.values()]
             + [[] for _ in prefilling],
             logprobs=logprobs_of(list(samples.values())),
         )
+        return self._output
+
+    def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput:
+        """Repeat the step's output, since a pipeline reads it only from here."""
+        if self._output is None:
+            raise RuntimeError("the step before this one failed")
+        return self._output
 
     def _update_sequences(self, step: SchedulerOutput) -> dict[str, int]:
         """Follow the scheduler; return how many tokens it counts as computed."""

@@ -18,8 +18,9 @@ func TestAPassedDeadlineLosesNothingThatHadArrived(t *testing.T) {
 	caller, err := new(net.Dialer).DialContext(t.Context(), "tcp", listener.Addr().String())
 	g.Expect(err).NotTo(HaveOccurred())
 	defer caller.Close()
-	conn, err := LateReadListener{listener}.Accept()
+	socket, err := listener.Accept()
 	g.Expect(err).NotTo(HaveOccurred())
+	conn := DefaultLimits().NewServer(nil).newCaller(t.Context(), socket.(*net.TCPConn))
 	defer conn.Close()
 
 	g.Expect(io.WriteString(caller, "ab")).To(Equal(2))
