@@ -17,6 +17,7 @@ import (
 // +kubebuilder:printcolumn:name=TTFT,type=string,JSONPath=.report.summary.medianTTFT
 // +kubebuilder:printcolumn:name="Tok/s",type=string,JSONPath=.report.summary.outputTokensPerSecond
 // +kubebuilder:printcolumn:name=GPU,type=string,JSONPath=.report.summary.gpu
+// +kubebuilder:printcolumn:name=Swap,type=string,priority=1,JSONPath=.report.summary.meanSwap
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=.metadata.creationTimestamp
 type BenchmarkReport struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -74,7 +75,7 @@ type Report struct {
 	// +optional
 	Failure string `json:"failure,omitempty"`
 
-	// missedThresholds says which thresholds did not hold.
+	// missedThresholds has an entry for each threshold that did not hold, with the worst figure of each variant that missed it.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
@@ -104,6 +105,10 @@ type ReportSummary struct {
 	// meanWake is the mean wake call.
 	// +optional
 	MeanWake *metav1.Duration `json:"meanWake,omitempty"`
+
+	// meanSwap is the mean time to the first token in a swap.
+	// +optional
+	MeanSwap *metav1.Duration `json:"meanSwap,omitempty"`
 
 	// decodeTokensPerSecond is the decode phase's throughput.
 	// +optional
@@ -159,6 +164,19 @@ type Run struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
 	Serving []ServingResult `json:"serving,omitempty"`
+
+	// route is where the serving suite's requests went. A report from before this field existed used
+	// Completions, at temperature 0.
+	// +optional
+	Route Route `json:"route,omitempty"`
+
+	// sampling is what those requests asked for.
+	// +optional
+	Sampling *Sampling `json:"sampling,omitempty"`
+
+	// swap is the swap suite's result.
+	// +optional
+	Swap *SwapResult `json:"swap,omitempty"`
 }
 
 // Environment says what was measured, and what else went on.

@@ -43,7 +43,7 @@ type Distribution struct {
 	// +required
 	Max metav1.Duration `json:"max"`
 
-	// stdev divides by n-1 in the sleep suite, and by n elsewhere. It is 0 for one sample.
+	// stdev divides by n-1 in the sleep and swap suites, and by n elsewhere. It is 0 for one sample.
 	// +required
 	Stdev metav1.Duration `json:"stdev"`
 }
@@ -147,7 +147,7 @@ type SleepCycle struct {
 // PhasesResult is what the phases suite found.
 type PhasesResult struct {
 	// loadModel is from the engine's last start. Its latency is vLLM's own time for the weights,
-	// and its memory covers the whole start.
+	// and its memory covers the whole start, but for PyTorch's peaks, which vLLM resets during the start.
 	// +optional
 	LoadModel *PhaseResult `json:"loadModel,omitempty"`
 
@@ -193,17 +193,18 @@ type PeakMemory struct {
 	// +optional
 	MaxProcessVRAM *resource.Quantity `json:"maxProcessVRAM,omitempty"`
 
-	// maxReserved is PyTorch's own peak of memory reserved.
+	// maxReserved is PyTorch's own peak of memory reserved. It leaves out what is outside PyTorch's allocator: the
+	// CUDA context and, by default in vLLM 0.35.0, the KV cache. With data parallelism it covers only the first engine.
 	// +optional
 	MaxReserved *resource.Quantity `json:"maxReserved,omitempty"`
 
-	// maxAllocated is PyTorch's own peak of memory in tensors.
+	// maxAllocated is PyTorch's own peak of memory in tensors. It leaves out the same as maxReserved.
 	// +optional
 	MaxAllocated *resource.Quantity `json:"maxAllocated,omitempty"`
 }
 
 // ServingResult is what the serving suite found at one rate. Failed requests count in duration, but in no
-// latency and no token count.
+// latency and no token count. Embeddings have no output tokens, ttft, tpot or itl.
 type ServingResult struct {
 	// rate is in requests a second, or inf.
 	// +required
@@ -213,7 +214,8 @@ type ServingResult struct {
 	// +required
 	Duration metav1.Duration `json:"duration"`
 
-	// completed counts the requests whose stream gave a finish reason and no error.
+	// completed counts the requests whose stream gave a finish reason and no error, or that got their
+	// embeddings.
 	// +required
 	Completed int32 `json:"completed"`
 
@@ -276,7 +278,8 @@ type ServingResult struct {
 
 // FailureCount counts the requests that failed in one way.
 type FailureCount struct {
-	// cause is a short class, such as "HTTP 503" or "no finish reason". It quotes no prompt.
+	// cause is a class, such as "HTTP 503", and then the server's own reason, less any prompt or key that it
+	// quoted. N stands for a number that differed between the requests.
 	// +required
 	Cause string `json:"cause"`
 

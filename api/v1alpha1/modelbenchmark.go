@@ -40,15 +40,19 @@ type ModelBenchmarkList struct {
 	Items           []ModelBenchmark `json:"items"`
 }
 
-// ModelBenchmarkSpec says what to measure. The suites run in the order sleep, phases, serving,
+// ModelBenchmarkSpec says what to measure. The suites run in the order sleep, phases, serving, swap,
 // against one replica. Counts are exact, and come after a warm-up.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.sleep) || has(self.phases) || has(self.serving)",message="name at least one suite: sleep, phases or serving"
+// +kubebuilder:validation:XValidation:rule="has(self.sleep) || has(self.phases) || has(self.serving) || has(self.swap)",message="name at least one suite: sleep, phases, serving or swap"
 // +kubebuilder:validation:XValidation:rule="!has(self.serving) || (has(self.variants) ? size(self.variants) : 1) * self.repeats * size(self.serving.rates) <= 160",fieldPath=".serving.rates",message="variants times repeats times rates may be 160 at most, which keeps a report small; split the benchmark"
 // +kubebuilder:validation:XValidation:rule="!has(self.sleep) || (has(self.variants) ? size(self.variants) : 1) * self.repeats * self.sleep.iterations <= 500",fieldPath=".sleep.iterations",message="variants times repeats times iterations may be 500 at most, which keeps a report small; split the benchmark"
 // +kubebuilder:validation:XValidation:rule="has(self.sleep) || !has(self.thresholds) || !(has(self.thresholds.maxWake) || has(self.thresholds.maxFirstTokenFromSleep) || has(self.thresholds.minFreedPercent))",fieldPath=".thresholds",message="maxWake, maxFirstTokenFromSleep and minFreedPercent need the sleep suite; add spec.sleep"
 // +kubebuilder:validation:XValidation:rule="has(self.phases) || !has(self.thresholds) || !has(self.thresholds.minDecodeTokensPerSecond)",fieldPath=".thresholds",message="minDecodeTokensPerSecond needs the phases suite; add spec.phases"
 // +kubebuilder:validation:XValidation:rule="has(self.serving) || !has(self.thresholds) || !(has(self.thresholds.maxP99TTFT) || has(self.thresholds.maxP99TPOT) || has(self.thresholds.maxP99E2E) || has(self.thresholds.minOutputTokensPerSecond) || has(self.thresholds.maxFailedPercent))",fieldPath=".thresholds",message="the maxP99 limits, minOutputTokensPerSecond and maxFailedPercent need the serving suite; add spec.serving"
+// +kubebuilder:validation:XValidation:rule="!has(self.swap) || self.swap.neighbourRef.name != self.modelRef.name",fieldPath=".swap.neighbourRef",message="must name another model than modelRef"
+// +kubebuilder:validation:XValidation:rule="!has(self.swap) || (has(self.variants) ? size(self.variants) : 1) * self.repeats * self.swap.iterations <= 500",fieldPath=".swap.iterations",message="variants times repeats times iterations may be 500 at most, which keeps a report small; split the benchmark"
+// +kubebuilder:validation:XValidation:rule="has(self.swap) || !has(self.thresholds) || !has(self.thresholds.maxFirstTokenInSwap)",fieldPath=".thresholds",message="maxFirstTokenInSwap needs the swap suite; add spec.swap"
+// +kubebuilder:validation:XValidation:rule="!has(self.serving) || !has(self.serving.route) || self.serving.route != 'Embeddings' || !has(self.thresholds) || !(has(self.thresholds.maxP99TTFT) || has(self.thresholds.maxP99TPOT) || has(self.thresholds.minOutputTokensPerSecond))",fieldPath=".thresholds",message="Embeddings generates no tokens, so maxP99TTFT, maxP99TPOT and minOutputTokensPerSecond cannot be met; use maxP99E2E"
 type ModelBenchmarkSpec struct {
 	// modelRef names a ModelDeployment in the same namespace.
 	// +required
@@ -65,6 +69,10 @@ type ModelBenchmarkSpec struct {
 	// serving measures latency and throughput under open-loop load.
 	// +optional
 	Serving *ServingSuite `json:"serving,omitempty"`
+
+	// swap measures what a caller waits when the model takes its GPU from a neighbour in its pool.
+	// +optional
+	Swap *SwapSuite `json:"swap,omitempty"`
 
 	// variants run the suites on temporary copies of the model, one after another, in place of
 	// the model itself, which may then be stopped.
@@ -134,6 +142,13 @@ type Thresholds struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(us|µs|ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a time above 0 with its unit, such as 250ms or 2s"
 	MaxFirstTokenFromSleep *metav1.Duration `json:"maxFirstTokenFromSleep,omitempty"`
+
+	// maxFirstTokenInSwap bounds the slowest first token of the swap suite.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(us|µs|ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a time above 0 with its unit, such as 250ms or 2s"
+	MaxFirstTokenInSwap *metav1.Duration `json:"maxFirstTokenInSwap,omitempty"`
 
 	// minFreedPercent bounds the share of its GPU memory that a sleep frees.
 	// +optional

@@ -53,7 +53,18 @@ type PhasesSuite struct {
 }
 
 // ServingSuite sends requests on a schedule that does not wait for answers.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.route) || self.route != 'Embeddings' || !has(self.sampling) && !(has(self.goodput) && (has(self.goodput.ttft) || has(self.goodput.tpot)))",fieldPath=".route",message="Embeddings generates no tokens, so it takes no sampling, goodput.ttft or goodput.tpot"
 type ServingSuite struct {
+	// route is where the requests go. Default: Chat for a jsonLines file of conversations, the route that a
+	// batch file names, and otherwise Completions.
+	// +optional
+	Route Route `json:"route,omitempty"`
+
+	// sampling has the defaults of vllm bench serve, except for ignoreEOS. It is not for Embeddings.
+	// +optional
+	Sampling *Sampling `json:"sampling,omitempty"`
+
 	// requests is the number sent at each rate.
 	// +optional
 	// +kubebuilder:default=200
@@ -131,12 +142,13 @@ type Dataset struct {
 	// +optional
 	Random *RandomDataset `json:"random,omitempty"`
 
-	// shareGPT is a JSON array of conversations. The first turn is the prompt, and the second
+	// shareGPT is a file of conversations. The person's first turn is the prompt, and the next turn
 	// gives the answer's greatest length.
 	// +optional
 	ShareGPT *FileDataset `json:"shareGPT,omitempty"`
 
-	// jsonLines has an object on each line, with "prompt" and optionally "output_tokens".
+	// jsonLines is a file of records with a column such as "prompt", "messages", "turns" or "instruction", and
+	// optionally "output_tokens". It may also be an OpenAI batch file, a JSON array or CSV.
 	// +optional
 	JSONLines *FileDataset `json:"jsonLines,omitempty"`
 }
@@ -164,7 +176,7 @@ type RandomDataset struct {
 	RangePercent int32 `json:"rangePercent,omitempty"`
 }
 
-// FileDataset is a file of prompts, in exactly one place.
+// FileDataset is a file of prompts, plain or gzipped, in exactly one place.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.configMap) != has(self.volume)",message="set exactly one of configMap and volume"
 type FileDataset struct {
@@ -176,7 +188,7 @@ type FileDataset struct {
 	// +optional
 	Volume *VolumeFile `json:"volume,omitempty"`
 
-	// outputTokens replaces each answer's greatest length. Default: the file's, or else 256.
+	// outputTokens is the length of each answer. Default: the file's, or else up to 256.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=32768

@@ -24,7 +24,8 @@ func benchJobCommand(shared *shared) *cobra.Command {
 			if err := json.Unmarshal([]byte(spec), &config.Plan.Spec); err != nil {
 				return fmt.Errorf("--spec: %w", err)
 			}
-			config.APIKey, config.BindAddress = apikey.Trim(os.Getenv("OPENAI_API_KEY")), shared.bindAddress
+			config.APIKey, config.BindAddress = apikey.Trim(os.Getenv(job.KeyVariable)), shared.bindAddress
+			config.NeighbourAPIKey = apikey.Trim(os.Getenv(job.NeighbourKeyVariable))
 			return job.Run(command.Context(), config, ctrl.Log.WithName("runner"))
 		},
 	}
@@ -33,6 +34,7 @@ func benchJobCommand(shared *shared) *cobra.Command {
 	flags.Int32Var(&config.Plan.Seed, "seed", 0, "the seed")
 	flags.StringVar(&config.Plan.DatasetPath, "dataset-path", "", "where the dataset is mounted")
 	flags.StringVar(&config.Plan.DatasetName, "dataset-name", "", "what errors call the dataset")
+	flags.BoolVar(&config.NeighbourWasAwake, "neighbour-was-awake", false, "leave the swap suite's neighbour awake, though a copy's start has evicted it")
 	flags.StringVar(&config.SettingsPath, "settings", "", "file with the operator's public keys")
 	flags.StringVar(&config.PodUID, "pod-uid", "", "this pod's UID, which the operator's tokens must name")
 	shared.addServerFlags(command)

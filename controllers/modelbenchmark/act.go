@@ -48,7 +48,7 @@ func (r *Reconciler) act(ctx context.Context, seen benchrun.Observation, step be
 }
 
 func (r *Reconciler) createJob(ctx context.Context, seen benchrun.Observation) error {
-	job, err := benchrun.Job(seen.Benchmark, seen.Model, r.Image)
+	job, err := benchrun.Job(seen, r.Image)
 	if err != nil {
 		return err
 	}
@@ -95,10 +95,17 @@ func (r *Reconciler) assign(assignment *control.Assignment, state *benchmarkStat
 	if assignment == nil {
 		return nil
 	}
-	if assignment.Token, err = r.Keyring.Identity().InstrumentToken(assignment.PodUID, time.Now()); err == nil {
-		state.runner.Send(control.Command{Assign: assignment})
+	subjects := []*control.Subject{&assignment.Subject}
+	if assignment.Swap != nil {
+		subjects = append(subjects, &assignment.Swap.Neighbour)
 	}
-	return err
+	for _, subject := range subjects {
+		if subject.Token, err = r.Keyring.Identity().InstrumentToken(subject.PodUID, time.Now()); err != nil {
+			return err
+		}
+	}
+	state.runner.Send(control.Command{Assign: assignment})
+	return nil
 }
 
 // writeReport stores the report and returns it, or returns the report that an earlier attempt stored. If a

@@ -87,7 +87,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if benchrun.Ended(benchmark) {
+	if benchmark.HasEnded() {
 		return r.cleanUp(ctx, seen, state)
 	}
 	if state.report != nil {
@@ -120,7 +120,7 @@ func (r *Reconciler) stateOf(ctx context.Context, benchmark *v1alpha1.ModelBench
 	}
 	r.forget(key)
 	fresh := &benchmarkState{uid: benchmark.UID, lastContact: time.Now()}
-	if !benchrun.Ended(benchmark) {
+	if !benchmark.HasEnded() {
 		stored, err := r.storedReport(ctx, benchmark)
 		if client.IgnoreNotFound(err) != nil {
 			return nil, err

@@ -22,18 +22,16 @@ const indexByModel = "modelName"
 // SetupWithManager registers the reconciler.
 func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager) error {
 	r.states = map[types.NamespacedName]*benchmarkState{}
-	if err := manager.GetFieldIndexer().IndexField(ctx, &v1alpha1.ModelBenchmark{}, indexByModel, func(benchmark client.Object) []string {
-		return []string{modelOfBenchmark(benchmark)}
-	}); err != nil {
+	if err := manager.GetFieldIndexer().IndexField(ctx, &v1alpha1.ModelBenchmark{}, indexByModel, modelsOfBenchmark); err != nil {
 		return err
 	}
 	return ctrl.NewControllerManagedBy(manager).
 		For(&v1alpha1.ModelBenchmark{}).
 		Owns(&batchv1.Job{}).
 		Owns(&v1alpha1.ModelDeployment{}).
-		Watches(&v1alpha1.ModelDeployment{}, r.enqueueUnended(client.Object.GetName)).
-		Watches(&v1alpha1.ModelBenchmark{}, r.enqueueUnended(modelOfBenchmark)).
-		Watches(&corev1.Pod{}, r.enqueueUnended(func(pod client.Object) string { return pod.GetAnnotations()[benchrun.AnnotationModel] })).
+		Watches(&v1alpha1.ModelDeployment{}, r.enqueueUnended(func(model client.Object) []string { return []string{model.GetName()} })).
+		Watches(&v1alpha1.ModelBenchmark{}, r.enqueueUnended(modelsOfBenchmark)).
+		Watches(&corev1.Pod{}, r.enqueueUnended(func(pod client.Object) []string { return benchrun.ModelsOf(pod) })).
 		WatchesRawSource(&r.trigger).
 		WithOptions(controller.Options{
 			// The back-off is capped, so that a failing reconcile runs again before the runner's token
@@ -43,22 +41,19 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, manager ctrl.Manager)
 		Complete(r)
 }
 
-func modelOfBenchmark(benchmark client.Object) string {
-	return benchmark.(*v1alpha1.ModelBenchmark).Spec.ModelRef.Name
+func modelsOfBenchmark(benchmark client.Object) []string {
+	return benchmark.(*v1alpha1.ModelBenchmark).Models()
 }
 
-// enqueueUnended reconciles the waiting and running benchmarks of the model that an object concerns.
-func (r *Reconciler) enqueueUnended(modelOf func(client.Object) string) handler.EventHandler {
+// enqueueUnended reconciles the waiting and running benchmarks of the models that an object concerns.
+func (r *Reconciler) enqueueUnended(modelsOf func(client.Object) []string) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) (requests []ctrl.Request) {
-		if modelOf(object) == "" {
-			return nil
-		}
-		var benchmarks v1alpha1.ModelBenchmarkList
-		if err := r.Client.List(ctx, &benchmarks, client.InNamespace(object.GetNamespace()), client.MatchingFields{indexByModel: modelOf(object)}, client.UnsafeDisableDeepCopy); err != nil {
+		benchmarks, err := r.benchmarksOf(ctx, object.GetNamespace(), modelsOf(object))
+		if err != nil {
 			ctrl.LoggerFrom(ctx).Error(err, "Missed a change", "object", client.ObjectKeyFromObject(object))
 		}
-		for i := range benchmarks.Items {
-			if benchmark := &benchmarks.Items[i]; !benchrun.Ended(benchmark) {
+		for i := range benchmarks {
+			if benchmark := &benchmarks[i]; !benchmark.HasEnded() {
 				requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(benchmark)})
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/bench/dataset"
 	"catnap.dev/catnap/internal/bench/openai"
 	"catnap.dev/catnap/internal/instrument"
 	"catnap.dev/catnap/internal/units"
@@ -30,6 +31,8 @@ type Target struct {
 	// Engine is nil without a supervisor.
 	Engine     instrument.Engine
 	SleepLevel int
+	// Neighbour is nil without a swap suite.
+	Neighbour *Neighbour
 }
 
 // Plan says what to measure.
@@ -61,15 +64,18 @@ func CheckDataset(ctx context.Context, plan Plan) error {
 	return err
 }
 
-// Run wakes the engine, runs each of the plan's suites once, and leaves the engine awake. With
-// an error, the result keeps what had finished. It leaves Variant, Repeat and the environment's
-// Model, Image and Node to the caller.
+// Run wakes the engine, runs each of the plan's suites once, and leaves the engine awake, or with a swap
+// suite as it was found. With an error, the result keeps what had finished. It leaves Variant, Repeat and the
+// environment's Model, Image and Node to the caller.
 //
 // report is called at the start of each step, and up to ten times a second during a step. Calls never overlap,
 // and must return quickly. While it sends at a low rate, Run lowers GOMAXPROCS.
 func Run(ctx context.Context, target Target, plan Plan, report func(Progress)) (v1alpha1.Run, error) {
 	if plan.Spec.Sleep != nil && target.Engine == nil {
 		return v1alpha1.Run{}, errors.New("the sleep suite needs an engine under Catnap's supervisor")
+	}
+	if plan.Spec.Swap != nil && target.Neighbour == nil {
+		return v1alpha1.Run{}, errors.New("the swap suite needs two members of a pool")
 	}
 	r := &runner{
 		Target: target, Plan: plan, progress: progress{report: report},
@@ -86,16 +92,34 @@ type runner struct {
 	Plan
 	client   *openai.Client
 	features features
+	prompts  dataset.Sample
 	watch    *watch
 	progress progress
 	result   v1alpha1.Run
 }
 
 func (r *runner) run(ctx context.Context) error {
-	r.begin("warming up", 1)
-	beforeWarmUp := factsIfServing(ctx, r.Engine)
 	var err error
-	if r.features, err = detectFeatures(ctx, r.client); err != nil {
+	if r.DatasetPath != "" {
+		r.begin("reading the dataset", 1)
+	}
+	if r.prompts, err = sampleFile(ctx, r.Plan); err != nil {
+		return err
+	}
+	r.begin("warming up", 1)
+	var swap *swapper
+	if r.Spec.Swap != nil {
+		swap = newSwapper(ctx, r)
+		defer swap.restore(ctx)
+	}
+	beforeWarmUp := factsIfServing(ctx, r.Engine)
+	if swap != nil && r.Spec.Sleep == nil && r.Spec.Phases == nil && r.Spec.Serving == nil {
+		// The swap suite finds its own route, which a pooling model has too.
+		_, err = swap.model.ping(ctx)
+	} else {
+		r.features, err = detectFeatures(ctx, r.client, r.firstRoute())
+	}
+	if err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
 	if r.watch, err = newWatch(ctx, r.Engine, beforeWarmUp); err != nil {
@@ -109,6 +133,9 @@ func (r *runner) run(ctx context.Context) error {
 	watched, stop := r.watch.during(ctx)
 	err = r.runSuites(watched)
 	stop()
+	if err == nil && swap != nil {
+		r.result.Swap, err = swap.run(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.progress.now.Step, cmp.Or(context.Cause(ctx), r.watch.explain(ctx, err)))
 	}

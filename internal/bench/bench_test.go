@@ -87,7 +87,8 @@ func TestABareServerGivesWarningsAndNoGuesses(t *testing.T) {
 func TestARateAtWhichAllFailIsAnErrorAndIsKept(t *testing.T) {
 	g, server := NewWithT(t), &fakeServer{failAfter: 1 + 4}
 	run, err := Run(t.Context(), server.start(t), servingPlan(t, randomDataset, ""), nil)
-	g.Expect(err).To(MatchError("serving at inf: every request failed: HTTP 503"))
+	g.Expect(err).To(MatchError("serving at inf: every request failed: HTTP 503 (the queue has N requests)"))
+	g.Expect(run.Serving[0].Failures).To(ConsistOf(v1alpha1.FailureCount{Cause: "HTTP 503 (the queue has N requests)", Count: 2}))
 	g.Expect(run.Serving).To(HaveExactElements(HaveField("Failed", int32(2)), And(HaveField("Failed", int32(6)), HaveField("TTFT", BeNil()))))
 }
 
@@ -103,6 +104,6 @@ func TestARunThatIsEndedKeepsWhatHadFinished(t *testing.T) {
 	})
 	g.Expect(err).To(MatchError(errEnded))
 	g.Expect(run.Serving).To(HaveExactElements(HaveField("Rate", "500")))
-	g.Expect(seen).To(ContainElement(Progress{Step: "serving at 500/s", Done: 6, Total: 6}))
+	g.Expect(seen).To(ContainElement(HaveField("String()", "serving at 500/s: 6 of 6")))
 	g.Expect(seen[len(seen)-1].Finished).To(Equal(run))
 }

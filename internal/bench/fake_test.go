@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -19,19 +20,30 @@ import (
 )
 
 type sentRequest struct {
-	Prompt        any
-	MaxTokens     int  `json:"max_tokens"`
-	IgnoreEOS     bool `json:"ignore_eos"`
-	StreamOptions any  `json:"stream_options"`
+	Path                string
+	Prompt, Input       any
+	Messages            []struct{ Role, Content string }
+	MaxTokens           int `json:"max_tokens"`
+	MaxCompletionTokens int `json:"max_completion_tokens"`
+	Temperature         *float64
+	RepetitionPenalty   *float64 `json:"repetition_penalty"`
+	IgnoreEOS           bool     `json:"ignore_eos"`
+	StreamOptions       any      `json:"stream_options"`
 }
 
 // fakeServer keeps the requests that it is sent, other than the probe. It is behind a prefix,
 // as the gateway is, and a word is a token.
 type fakeServer struct {
+	// only is the one route that it has, or "" for all.
+	only v1alpha1.Route
 	// bare has no /tokenize, and refuses all that OpenAI's first API did not have.
 	bare bool
 	// failAfter is the number of requests after which all fail, or 0.
 	failAfter int
+	// terse ends each answer after a token, unless ignore_eos is set. deaf ignores that field.
+	terse, deaf bool
+	// context is the length at which it cuts a prompt, or 0.
+	context int
 
 	mu   sync.Mutex
 	sent []sentRequest
@@ -39,7 +51,11 @@ type fakeServer struct {
 
 func (f *fakeServer) start(t *testing.T) Target {
 	routes := http.NewServeMux()
-	routes.HandleFunc("POST /team/v1/completions", f.complete)
+	for _, route := range []v1alpha1.Route{v1alpha1.RouteCompletions, v1alpha1.RouteChat, v1alpha1.RouteEmbeddings} {
+		if f.only == "" || f.only == route {
+			routes.HandleFunc("POST /team"+route.Path(), f.complete)
+		}
+	}
 	if !f.bare {
 		routes.HandleFunc("POST /team/tokenize", tokenizeWords)
 	}
@@ -64,23 +80,40 @@ func tokenizeWords(w http.ResponseWriter, r *http.Request) {
 }
 
 func (f *fakeServer) complete(w http.ResponseWriter, r *http.Request) {
-	var request sentRequest
-	if json.NewDecoder(r.Body).Decode(&request) != nil || f.bare && (request.IgnoreEOS || request.StreamOptions != nil) {
+	request := sentRequest{Path: strings.TrimPrefix(r.URL.Path, "/team")}
+	if json.NewDecoder(r.Body).Decode(&request) != nil ||
+		f.bare && (request.IgnoreEOS || request.StreamOptions != nil || request.RepetitionPenalty != nil || request.MaxCompletionTokens > 0) {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
+	prompt := request.Prompt
+	if request.Input != nil {
+		prompt = request.Input
+	} else if request.Messages != nil {
+		prompt = request.Messages[0].Content
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if request.Prompt != probePrompt {
+	if prompt != probePrompt {
 		f.sent = append(f.sent, request)
 	}
 	if f.failAfter > 0 && len(f.sent) > f.failAfter {
 		w.WriteHeader(http.StatusServiceUnavailable)
+		_, _ = fmt.Fprintf(w, `{"error":{"message":"the queue has %d requests"}}`, len(f.sent))
 		return
 	}
-	_, _ = fmt.Fprint(w, `data: {"choices":[{"text":"a"}]}`+"\n\n"+`data: {"choices":[{"finish_reason":"stop"}]}`+"\n\n")
+	input, output := len(strings.Fields(fmt.Sprint(prompt))), cmp.Or(request.MaxCompletionTokens, request.MaxTokens)
+	input = min(input, cmp.Or(f.context, input))
+	if f.terse && (f.deaf || !request.IgnoreEOS) {
+		output = 1
+	}
+	if request.Input != nil {
+		_, _ = fmt.Fprintf(w, `{"data":[{"embedding":[0.5]}],"usage":{"prompt_tokens":%d}}`, input)
+		return
+	}
+	_, _ = fmt.Fprint(w, `data: {"choices":[{"text":"a","delta":{"content":"a"}}]}`+"\n\n"+`data: {"choices":[{"finish_reason":"stop"}]}`+"\n\n")
 	if request.StreamOptions != nil {
-		_, _ = fmt.Fprintf(w, `data: {"usage":{"prompt_tokens":5,"completion_tokens":%d}}`+"\n\n", request.MaxTokens)
+		_, _ = fmt.Fprintf(w, `data: {"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`+"\n\n", input, output)
 	}
 }
 

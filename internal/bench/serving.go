@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/bench/openai"
 	"catnap.dev/catnap/internal/units"
 )
@@ -31,11 +32,11 @@ const (
 )
 
 func (r *runner) servingSuite(ctx context.Context) error {
+	r.begin("warming up for serving", 1)
 	work, err := r.loadWorkload(ctx)
 	if err != nil {
 		return err
 	}
-	r.begin("warming up for serving", 1)
 	// The warm-up's error is ignored. The same failure will show in the first rate's result, with a count and
 	// a cause.
 	_, _ = r.client.Complete(ctx, work.pass()(0))
@@ -59,7 +60,7 @@ func (r *runner) serveAt(ctx context.Context, name string, work workload) error 
 	if err := errors.Join(rateErr, burstinessErr); err != nil {
 		return err
 	}
-	t := &tally{goodput: suite.Goodput}
+	t := &tally{goodput: suite.Goodput, embeds: work.features.route == v1alpha1.RouteEmbeddings}
 	g := generator{client: r.client, request: work.pass(), tally: t, onSend: func(int) {}, onEnd: r.progress.advance}
 	g.slots, g.capped = slotsFor(suite.MaxConcurrency, work.requestBytes, openFileLimit())
 	if rate <= maxLowRate {
@@ -74,7 +75,7 @@ func (r *runner) serveAt(ctx context.Context, name string, work workload) error 
 	result := t.result(name, took)
 	if result.Completed == 0 {
 		r.result.Serving = append(r.result.Serving, result)
-		return fmt.Errorf("every request failed: %w", t.commonestFailure())
+		return fmt.Errorf("every request failed: %s", result.Failures[0].Cause)
 	}
 	if _, err := r.watch.check(ctx); err != nil {
 		return err
@@ -88,9 +89,10 @@ func (r *runner) serveAt(ctx context.Context, name string, work workload) error 
 	case !math.IsInf(rate, 1) && late > lateAfter && late.Seconds() > lateShareOfGap/rate:
 		r.warn(fmt.Sprintf("At %s the generator fell behind its schedule, by %s at the 99th percentile. Give it more CPU.", label, units.RoundDuration(late)))
 	}
-	if result.InputTokens == nil || result.OutputTokens == nil {
+	if t.input.got.unknown || t.output.got.unknown {
 		r.warn("The server did not give every answer's usage, so the figures that need it are absent.")
 	}
+	r.warn(t.warnings(label, work.exact, work.features.templateTokens)...)
 	return nil
 }
 
@@ -164,14 +166,15 @@ func (g *generator) run(ctx context.Context, offsets []time.Duration) (time.Dura
 		g.onSend(len(slots))
 		inFlight.Go(func() {
 			defer func() { <-slots }()
-			completion, err := g.client.Complete(ctx, g.request(i))
+			request := g.request(i)
+			completion, err := g.client.Complete(ctx, request)
 			if ctx.Err() != nil {
 				return
 			}
 			if errors.Is(err, openai.ErrSilent) {
 				silent.Store(true)
 			}
-			g.tally.add(completion, completion.Sent.Sub(due), err)
+			g.tally.add(request, completion, completion.Sent.Sub(due), err)
 			g.onEnd()
 		})
 	}

@@ -20,8 +20,6 @@ const (
 	probeAlternatives = 5
 
 	cycleAttempts  = 3
-	journalTimeout = time.Minute
-	journalPoll    = 10 * time.Millisecond
 	cleanUpTimeout = 10 * time.Second
 )
 
@@ -113,7 +111,7 @@ func (r *runner) runCycle(ctx context.Context, probe openai.Request, before vllm
 		return cycle{}, fmt.Errorf("waking the engine: %w", err)
 	}
 	c.firstToken, c.changed = completion.TTFT(), vllm.Compare(before, completion.Answer)
-	c.woke, err = r.awaitWakeEntry(ctx, slept.Seq)
+	_, c.woke, err = r.watch.awaitWake(ctx, slept.Seq)
 	return c, err
 }
 
@@ -139,23 +137,4 @@ func (r *runner) wakeIfCancelled(ctx context.Context, probe openai.Request) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 	defer cancel()
 	_, _ = r.client.Complete(ctx, probe) // A wake that has begun goes on without its caller.
-}
-
-func (r *runner) awaitWakeEntry(ctx context.Context, after int64) (control.Entry, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, journalTimeout, errors.New("the engine answered, but its supervisor recorded no wake"))
-	defer cancel()
-	for {
-		facts, err := r.watch.check(ctx)
-		if err != nil {
-			return control.Entry{}, cmp.Or(context.Cause(ctx), err)
-		}
-		for _, entry := range facts.Report.Journal {
-			if entry.Seq > after && entry.Kind == control.Woke {
-				return entry, nil
-			}
-		}
-		if err := waitFor(ctx, journalPoll); err != nil {
-			return control.Entry{}, err
-		}
-	}
 }

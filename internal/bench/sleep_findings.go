@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -16,8 +17,6 @@ import (
 )
 
 const (
-	// linkBytesPerSecond is the peak rate of PCIe 5.0 x16, taken as the fastest that one GPU can load weights.
-	linkBytesPerSecond = 64e9
 	// notableGrowth is the least growth in sleeping memory that gets a warning. Less may be the allocator's
 	// rounding.
 	notableGrowth  = 64 * units.MiB
@@ -115,10 +114,11 @@ func (f sleepFindings) warnings() (warnings []string) {
 	}
 	if memory := f.cycles[0].slept.Memory; memory != nil && memory.Weights != nil {
 		fastest := slices.MinFunc(f.cycles, func(a, b cycle) int { return int(a.woke.Took - b.woke.Took) }).woke.Took
-		least := time.Duration(float64(*memory.Weights) / float64(max(f.after.GPUs, 1)) / linkBytesPerSecond * float64(time.Second))
+		link := linkGigabytesPerSecond(memory.GPU)
+		least := time.Duration(float64(*memory.Weights) / float64(max(f.after.GPUs, 1)) / (link * 1e9) * float64(time.Second))
 		if fastest < least {
-			warn("A wake of %s is too fast to have moved %s of weights, which takes %s at the peak of PCIe 5.0.",
-				units.RoundDuration(fastest), units.Bytes(*memory.Weights), units.RoundDuration(least))
+			warn("A wake of %s is too fast to have moved %s of weights, which takes %s at %g GB/s for each GPU.",
+				units.RoundDuration(fastest), units.Bytes(*memory.Weights), units.RoundDuration(least), link)
 		}
 	}
 	if growth := f.growth(); growth != nil && *growth >= notableGrowth {
@@ -128,6 +128,17 @@ func (f sleepFindings) warnings() (warnings []string) {
 		warn("Something else kept waking the engine first, so the time to the first token from sleep is too short.")
 	}
 	return warnings
+}
+
+// beyondPCIe5 matches the names of GPUs that share a board with a Grace CPU, or have PCIe 6.0.
+var beyondPCIe5 = regexp.MustCompile(`\b(G[HB]\d+|B300)`)
+
+// linkGigabytesPerSecond bounds how fast one GPU can load weights, by the peak of PCIe 5.0 x16 or of NVLink-C2C.
+func linkGigabytesPerSecond(gpu string) float64 {
+	if beyondPCIe5.MatchString(gpu) {
+		return 450
+	}
+	return 64
 }
 
 func memoryStatus(m *control.Memory) *v1alpha1.MemoryStatus {

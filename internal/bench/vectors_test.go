@@ -34,10 +34,10 @@ func meanMedianP99Stdev(d *v1alpha1.Distribution) string {
 func TestServingVector(t *testing.T) {
 	g := NewWithT(t)
 	sum := tally{goodput: &v1alpha1.GoodputLimits{TTFT: new(duration(250 * ms)), TPOT: new(duration(50 * ms))}}
-	sum.add(answer(10, 4, 100, 120, 160, 220), 0, nil)
-	sum.add(answer(20, 3, 300, 500), 0, nil)
-	sum.add(answer(30, 1, 200), 0, nil)
-	sum.add(answer(40, 0), 0, &openai.Failure{Cause: "HTTP 503"})
+	sum.add(openai.Request{}, answer(10, 4, 100, 120, 160, 220), 0, nil)
+	sum.add(openai.Request{}, answer(20, 3, 300, 500), 0, nil)
+	sum.add(openai.Request{}, answer(30, 1, 200), 0, nil)
+	sum.add(openai.Request{}, answer(40, 0), 0, &openai.Failure{Cause: "HTTP 503"})
 	r := sum.result("1", 2*time.Second)
 
 	g.Expect([]int32{r.Completed, r.Failed}).To(Equal([]int32{3, 1}))
@@ -54,7 +54,7 @@ func TestRareCausesAreCountedTogether(t *testing.T) {
 	g := NewWithT(t)
 	var sum tally
 	for _, status := range []int{500, 501, 502, 503, 504, 505, 506, 507, 508, 509, 509} {
-		sum.add(openai.Completion{}, 0, &openai.Failure{Cause: fmt.Sprint("HTTP ", status)})
+		sum.add(openai.Request{}, openai.Completion{}, 0, &openai.Failure{Cause: fmt.Sprint("HTTP ", status)})
 	}
 	failures := sum.result("1", time.Second).Failures
 	g.Expect(failures).To(HaveLen(maxCauses))
@@ -115,6 +115,12 @@ func TestSleepWarnings(t *testing.T) {
 	sharded := findings("0.35.0", 11*ms)
 	sharded.after.GPUs = 2
 	g.Expect(sharded.warnings()).To(BeEmpty(), "each GPU has its own link")
+
+	onGrace := findings("0.35.0", 11*ms)
+	onGrace.cycles[0].slept.Memory.GPU = "NVIDIA GH200 480GB"
+	g.Expect(onGrace.warnings()).To(BeEmpty(), "its link is faster than PCIe")
+	onGrace.cycles[0].woke.Took = ms
+	g.Expect(onGrace.warnings()).To(ConsistOf(HaveSuffix("at 450 GB/s for each GPU.")))
 
 	troubled := findings("0.35.0", 100*ms, 100*ms)
 	*troubled.cycles[1].slept.Memory.Sleeping += 100 * units.MiB

@@ -1,10 +1,12 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +20,9 @@ const (
 	// watchInterval is long, since each check scrapes the engine's metrics.
 	watchInterval = 5 * time.Second
 	maxNameBytes  = 128
+
+	journalTimeout = time.Minute
+	journalPoll    = 10 * time.Millisecond
 )
 
 var errReplaced = errors.New("the engine was replaced during the run")
@@ -105,10 +110,7 @@ func replacement(first, now control.Report) error {
 	if now.Restarts == first.Restarts && now.Engine != nil {
 		return nil
 	}
-	var known int64
-	for _, entry := range first.Journal {
-		known = entry.Seq
-	}
+	known := lastSeq(first)
 	endings := []control.EntryKind{control.SleepFailed, control.WakeFailed, control.EngineFailed, control.Stopped}
 	for _, entry := range now.Journal {
 		if entry.Seq > known && slices.Contains(endings, entry.Kind) && entry.Message != "" {
@@ -116,6 +118,35 @@ func replacement(first, now control.Report) error {
 		}
 	}
 	return errReplaced
+}
+
+// lastSeq returns the number of a journal's last entry, or 0.
+func lastSeq(report control.Report) int64 {
+	if len(report.Journal) == 0 {
+		return 0
+	}
+	return report.Journal[len(report.Journal)-1].Seq
+}
+
+// awaitWake returns the first wake in the journal after an entry, and the facts that have it. The journal may lag
+// the answer a little.
+func (w *watch) awaitWake(ctx context.Context, after int64) (instrument.Facts, control.Entry, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, journalTimeout, errors.New("the engine answered, but its supervisor recorded no wake"))
+	defer cancel()
+	for {
+		facts, err := w.check(ctx)
+		if err != nil {
+			return facts, control.Entry{}, cmp.Or(context.Cause(ctx), err)
+		}
+		for _, entry := range facts.Report.Journal {
+			if entry.Seq > after && entry.Kind == control.Woke {
+				return facts, entry, nil
+			}
+		}
+		if err := waitFor(ctx, journalPoll); err != nil {
+			return facts, control.Entry{}, err
+		}
+	}
 }
 
 // during returns a context that ends when the engine is replaced.
@@ -148,7 +179,7 @@ func (w *watch) explain(ctx context.Context, err error) error {
 	switch {
 	case w.replaced != nil:
 		return w.replaced
-	case gone != nil && gone.Error() != err.Error():
+	case gone != nil && !strings.HasSuffix(err.Error(), gone.Error()):
 		return fmt.Errorf("%w; %w", err, gone)
 	}
 	return err

@@ -44,6 +44,7 @@ thresholds. Progress goes to standard error, and the report to standard output. 
 Ctrl-C and --timeout end only the wait. The benchmark runs on until it is deleted.`,
 		Example: `  kubectl catnap bench qwen --suites sleep
   kubectl catnap bench qwen --rates 1,4,inf -o html > qwen.html
+  kubectl catnap bench qwen --suites swap --neighbour llama
   kubectl catnap bench -f benchmark.yaml
   kubectl catnap bench --follow nightly`,
 		Args: cobra.MaximumNArgs(1),
@@ -55,16 +56,17 @@ Ctrl-C and --timeout end only the wait. The benchmark runs on until it is delete
 		},
 		RunE: o.run,
 	}
-	flags, suites := cmd.Flags(), []string{specflags.Sleep, specflags.Phases, specflags.Serving}
+	flags, suites := cmd.Flags(), []string{specflags.Sleep, specflags.Phases, specflags.Serving, specflags.Swap}
 	flags.SortFlags = false
 	flags.StringVarP(&o.file, "filename", "f", "", "a ModelBenchmark in YAML or JSON, or - for standard input")
 	flags.StringVar(&o.follow, "follow", "", "a `benchmark` that exists, to follow in place of a new one")
 	flags.StringVar(&o.name, "name", "", "the new benchmark's name (default: the file's, or the model's and a random ending)")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "print the ModelBenchmark, and create nothing")
 	flags.DurationVar(&o.timeout, "timeout", 0, "how long to wait (default: for ever)")
-	addOutputFlag(cmd, &o.format, report.Formats)
+	addOutputFlag(cmd, &o.format, report.Formats...)
 	o.spec = specflags.Add(flags, suites...)
 	utilruntime.Must(cmd.RegisterFlagCompletionFunc("follow", completeObjects(connect, benchmarkKind)))
+	utilruntime.Must(cmd.RegisterFlagCompletionFunc("neighbour", completeObjects(connect, modelKind)))
 	utilruntime.Must(cmd.RegisterFlagCompletionFunc("suites", cobra.FixedCompletions(suites, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }
@@ -82,7 +84,7 @@ func (o *benchOptions) validate(cmd *cobra.Command, args []string) error {
 	case len(args) > 0 && o.format == report.FormatVLLMJSON && !o.spec.Runs(specflags.Serving):
 		return errors.New("--output vllm-json needs serving in --suites")
 	}
-	return errors.Join(report.CheckFormat(o.format), checkTimeout(o.timeout), o.spec.Validate())
+	return errors.Join(checkTimeout(o.timeout), o.spec.Validate())
 }
 
 func (o *benchOptions) run(cmd *cobra.Command, args []string) error {
@@ -166,6 +168,11 @@ func (o *benchOptions) manifestFromFlags(model string) (_ *unstructured.Unstruct
 	if benchmark.Spec.ModelRef.Name, err = modelKind.nameIn(model); err != nil {
 		return nil, err
 	}
+	if swap := benchmark.Spec.Swap; swap != nil {
+		if swap.NeighbourRef.Name, err = modelKind.nameIn(swap.NeighbourRef.Name); err != nil {
+			return nil, fmt.Errorf("--neighbour: %w; the neighbour must be in the model's namespace", err)
+		}
+	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(benchmark)
 	return &unstructured.Unstructured{Object: fields}, err
 }
@@ -175,12 +182,12 @@ func modelOf(manifest *unstructured.Unstructured) string {
 	return name
 }
 
-// createBenchmark creates the benchmark if its model exists. A benchmark of a misspelt model would wait for
+// createBenchmark creates the benchmark if its models exist. A benchmark of a misspelt model would wait for
 // ever.
 func (c *cluster) createBenchmark(ctx context.Context, manifest *unstructured.Unstructured) error {
-	if model := modelOf(manifest); model != "" {
-		err := c.Get(ctx, client.ObjectKey{Namespace: c.namespace, Name: model}, new(v1alpha1.ModelDeployment))
-		if apierrors.IsNotFound(err) {
+	neighbour, _, _ := unstructured.NestedString(manifest.Object, "spec", "swap", "neighbourRef", "name")
+	for _, model := range []string{modelOf(manifest), neighbour} {
+		if model != "" && apierrors.IsNotFound(c.Get(ctx, client.ObjectKey{Namespace: c.namespace, Name: model}, new(v1alpha1.ModelDeployment))) {
 			return modelKind.missing(c.namespace, model)
 		}
 	}

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,15 +12,10 @@ import (
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/bench/report"
-	"catnap.dev/catnap/internal/cli/overview"
+	"catnap.dev/catnap/internal/screen"
 )
 
-const (
-	// countInterval is the least time between two log lines about the same step.
-	countInterval = 30 * time.Second
-
-	notStarted = "waiting for the operator to take it up"
-)
+const notStarted = "waiting for the operator to take it up"
 
 // await follows a benchmark to its end, and prints its report.
 func (o *benchOptions) await(cmd *cobra.Command, c *cluster, benchmark metav1.Object) error {
@@ -46,8 +38,8 @@ func (o *benchOptions) await(cmd *cobra.Command, c *cluster, benchmark metav1.Ob
 func (o *benchOptions) followProgress(cmd *cobra.Command, c *cluster, benchmark metav1.Object) (*v1alpha1.ModelBenchmark, error) {
 	ctx, stop := interruptible(cmd.Context(), o.timeout)
 	defer stop()
-	meter := progressMeter{out: cmd.ErrOrStderr(), terminal: newScreen(cmd.ErrOrStderr())}
-	defer meter.clear()
+	meter := screen.NewMeter(cmd.ErrOrStderr(), cmd.ErrOrStderr())
+	defer meter.Clear()
 
 	name, text := benchmark.GetName(), notStarted
 	leave := func(cause error) error {
@@ -71,12 +63,12 @@ To stop it, with no report: kubectl delete -n %[4]s modelbenchmark %[2]s`, cause
 				text = unreachableMessage(now.err)
 			case live == nil || live.UID != benchmark.GetUID():
 				return nil, fmt.Errorf("ModelBenchmark %s was deleted before it ended", name)
-			case live.Status.Phase == v1alpha1.BenchmarkComplete || live.Status.Phase == v1alpha1.BenchmarkFailed:
+			case live.HasEnded():
 				return live, nil
 			default:
 				text = cmp.Or(live.Status.Progress, string(live.Status.Phase), notStarted)
 			}
-			meter.show(text, time.Now())
+			meter.Show(text, time.Now())
 		}
 	}
 }
@@ -91,39 +83,4 @@ func benchmarkError(benchmark *v1alpha1.ModelBenchmark) error {
 		return fmt.Errorf("ModelBenchmark %s missed its thresholds: %s", benchmark.Name, report.Printable(c.Message))
 	}
 	return nil
-}
-
-var stepCount = regexp.MustCompile(`: (\d{1,9}) of ([1-9]\d{0,8})$`)
-
-// progressMeter updates one line on a terminal, and otherwise logs each step. It ignores write errors, since
-// lost progress is no reason to fail.
-type progressMeter struct {
-	out      io.Writer
-	terminal *screen
-
-	logged   string
-	loggedAt time.Time
-}
-
-func (m *progressMeter) show(text string, now time.Time) {
-	if m.terminal != nil {
-		if count := stepCount.FindStringSubmatch(text); count != nil {
-			done, _ := strconv.ParseInt(count[1], 10, 64)
-			total, _ := strconv.ParseInt(count[2], 10, 64)
-			text = overview.Bar(done, 0, total) + " " + text
-		}
-		_ = m.terminal.show(text)
-		return
-	}
-	sameStep := stepCount.ReplaceAllString(text, "") == stepCount.ReplaceAllString(m.logged, "")
-	if !sameStep || text != m.logged && now.Sub(m.loggedAt) >= countInterval {
-		m.logged, m.loggedAt = text, now
-		_ = printLines(m.out, text)
-	}
-}
-
-func (m *progressMeter) clear() {
-	if m.terminal != nil {
-		_ = m.terminal.show()
-	}
 }

@@ -66,7 +66,8 @@ func TestCommandsShowWhatIsAskedFor(t *testing.T) {
 		"savings -l a=b -o json":   `"items": \[\]`,
 		"savings -o csv":           `^namespace,name,.*\nteam-a,busy,.*\nteam-a,chat,.*\n$`,
 		"bench --follow passed":    `^Benchmark report nightly-abc12\n`,
-		"bench chat --dry-run --suites sleep --sleep-checkpoint": `sleep:\n +checkpoint: true\n`,
+		"bench chat --dry-run --suites swap --neighbour mdep/busy": `swap:\n +iterations: 3\n +neighbourRef:\n +name: busy\n`,
+		"bench chat --dry-run --suites sleep --sleep-checkpoint":   `sleep:\n +checkpoint: true\n`,
 		"bench chat --dry-run --suites sleep --sleep-iterations 5": `^apiVersion: catnap.dev/v1alpha1\nkind: ModelBenchmark\nmetadata:\n  generateName: chat-\n` +
 			`spec:\n  modelRef:\n    name: chat\n  repeats: 1\n  sleep:\n    iterations: 5\n$`,
 		"--version": `^kubectl catnap version dev\n$`,
@@ -107,19 +108,23 @@ func TestCommandsSayWhatIsWrong(t *testing.T) {
 		"wake chat --timeout=10ms": "timed out after 10ms\nchat: the operator has not answered; is it running?\n" +
 			"The request stands. Until a pod has it, this takes it back: kubectl annotate -n team-a mdep/chat catnap.dev/wake-requested-at-",
 
-		"bench":                                      "give one of",
-		"bench chat -f b.yaml":                       "give one of",
-		"bench -f b.yaml --rates 1":                  "--rates can only be given with a model's name",
-		"bench chat --suites nap":                    "--suites takes any of sleep, phases, serving",
-		"bench chat --sleep-checkpoint":              "--sleep-checkpoint needs sleep in --suites",
-		"bench chat --sleep-iterations 2":            "--sleep-iterations needs sleep in --suites",
-		"bench chat --suites sleep --input-tokens 2": "--input-tokens needs phases or serving",
-		"bench nope":                                 `namespace team-a has no ModelDeployment named "nope"`,
-		"bench chat --name passed":                   "ModelBenchmark passed exists, and a benchmark runs once",
-		"bench chat --name new --timeout 10ms":       "ModelBenchmark new goes on (waiting for the operator to take it up; is the operator running?)",
-		"bench --follow nope":                        `no ModelBenchmark named "nope"`,
-		"bench --follow missed":                      "ModelBenchmark missed missed its thresholds: too slow",
-		"bench --follow failed":                      `ModelBenchmark failed failed: no\nroom`,
+		"bench":                                            "give one of",
+		"bench chat -f b.yaml":                             "give one of",
+		"bench -f b.yaml --rates 1":                        "--rates can only be given with a model's name",
+		"bench chat --suites nap":                          "--suites takes any of sleep, phases, serving",
+		"bench chat --sleep-checkpoint":                    "--sleep-checkpoint needs sleep in --suites",
+		"bench chat --sleep-iterations 2":                  "--sleep-iterations needs sleep in --suites",
+		"bench chat --suites sleep --input-tokens 2":       "--input-tokens needs phases or serving",
+		"bench chat --suites swap":                         "needs --neighbour",
+		"bench chat --neighbour busy":                      "--neighbour needs swap in --suites",
+		"bench chat --suites swap --neighbour nope":        `namespace team-a has no ModelDeployment named "nope"`,
+		"bench chat --suites swap --neighbour team-b/chat": "must be in the model's namespace",
+		"bench nope":                                       `namespace team-a has no ModelDeployment named "nope"`,
+		"bench chat --name passed":                         "ModelBenchmark passed exists, and a benchmark runs once",
+		"bench chat --name new --timeout 10ms":             "ModelBenchmark new goes on (waiting for the operator to take it up; is the operator running?)",
+		"bench --follow nope":                              `no ModelBenchmark named "nope"`,
+		"bench --follow missed":                            "ModelBenchmark missed missed its thresholds: too slow",
+		"bench --follow failed":                            `ModelBenchmark failed failed: no\nroom`,
 	} {
 		code, _, stderr := run(connect, "", "kubectl-catnap "+args)
 		g.Expect(code).To(Equal(1), args)
@@ -177,34 +182,4 @@ func TestAPipedWatchHasOnlyWhatChanged(t *testing.T) {
 	g.Expect(entry(a, b)).To(BeEmpty())
 	g.Expect(entry(a, modelIn("", "b", v1alpha1.PhaseSleeping))).To(MatchRegexp(`^--- .*\nMODEL .*\nb +Sleeping .*\n$`))
 	g.Expect(entry(a)).To(HaveSuffix("Z\nModel b has gone\n"))
-}
-
-func TestAScreenErasesExactlyWhatItDrew(t *testing.T) {
-	g := NewWithT(t)
-	var out strings.Builder
-	s := screen{out: &out, size: func() (int, int) { return 15, 5 }}
-	draw := func(lines ...string) string {
-		out.Reset()
-		g.Expect(s.show(lines...)).To(Succeed())
-		return out.String()
-	}
-	g.Expect(draw("模型模型模型模型", "\x1b[2J")).To(Equal("模型模型模型模\n型\n\\x1b[2J\n"))
-	g.Expect(draw("模型模型模型模型", "\x1b[2J")).To(BeEmpty())
-	g.Expect(draw("a", "b", "c", "d", "e")).To(Equal("\r\x1b[3A\x1b[Ja\nb\nc\n(2 more lines)\n"))
-	g.Expect(draw()).To(Equal("\r\x1b[4A\x1b[J"))
-}
-
-func TestProgress(t *testing.T) {
-	g := NewWithT(t)
-	var out strings.Builder
-	meter := progressMeter{out: &out}
-	for i, text := range []string{"warming up\x1b", "phases: 1 of 9", "phases: 2 of 9", "phases: 3 of 9", "serving: 1 of 4"} {
-		meter.show(text, time.Time{}.Add(time.Duration(i)*countInterval/2))
-	}
-	g.Expect(out.String()).To(Equal("warming up\\x1b\nphases: 1 of 9\nphases: 3 of 9\nserving: 1 of 4\n"))
-
-	out.Reset()
-	meter.terminal = &screen{out: &out, size: func() (int, int) { return 0, 0 }}
-	meter.show("serving: 1 of 4", time.Time{})
-	g.Expect(out.String()).To(Equal("[#####...............] serving: 1 of 4\n"))
 }

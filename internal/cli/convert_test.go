@@ -19,9 +19,11 @@ const (
 	bareEngine   = `{"metadata": {"name": "m"}, "spec": {"template": {"spec": {"containers": [{"name": "vllm", "image": "i", "args": ["org/m"]}]}}}}`
 )
 
-func convertText(text string) (code int, stdout, stderr string) {
-	return run(func() (*cluster, error) { return nil, errors.New("convert needs no cluster") }, text, "kubectl-catnap convert -f -")
+func convertWith(flags, text string) (code int, stdout, stderr string) {
+	return run(func() (*cluster, error) { return nil, errors.New("convert needs no cluster") }, text, strings.TrimSpace("kubectl-catnap convert -f - "+flags))
 }
+
+func convertText(text string) (code int, stdout, stderr string) { return convertWith("", text) }
 
 func savedManifests(g Gomega) map[string]string {
 	paths, err := filepath.Glob(manifestsDir + "*.*")
@@ -53,6 +55,27 @@ func TestConvertPrintsTheSameHoweverAFileWasSaved(t *testing.T) {
 	}
 }
 
+func TestConvertSaysFirstWhatMattersMost(t *testing.T) {
+	g := NewWithT(t)
+	workload := func(name, fields string) string {
+		return fmt.Sprintf("---\n{kind: Deployment, metadata: {name: %s}, spec: {template: {spec: {containers: [{name: e, image: 'vllm/vllm-openai:v0.6.4', %s}]}}}}\n", name, fields)
+	}
+	input := workload("old", "args: [m]") + workload(`"a\nb"`, "args: [m]")
+	code, stdout, stderr := convertText(input)
+	g.Expect(code).To(Equal(1))
+	g.Expect(stdout).To(SatisfyAll(ContainSubstring("name: old\n"), Not(ContainSubstring("---"))))
+	g.Expect(stderr).To(MatchRegexp(`^Not converted:\n  - Deployment a\\nb: metadata.name: .*\nStops .*\n  - Deployment old: .*--image vllm/.*\nChanges:\n(  - .*\n)+Details: --verbose shows \d+ more.\nConverted 1\. .*\nerror: not all`))
+
+	code, stdout, stderr = convertWith("--image vllm/vllm-openai:v0.35.0 --verbose", workload("old", "args: [m]"))
+	g.Expect(code).To(BeZero())
+	g.Expect(stdout).To(ContainSubstring("image: vllm/vllm-openai:v0.35.0\n"))
+	g.Expect(stderr).To(SatisfyAll(HavePrefix("Changes:"), ContainSubstring("Details:\n  - ")))
+
+	code, _, stderr = convertWith("--image=", input)
+	g.Expect(code).To(Equal(1))
+	g.Expect(stderr).To(ContainSubstring("--image must be an image reference"))
+}
+
 func TestConvertTakesTheAPIsListsAndTheNamespaceFlag(t *testing.T) {
 	g := NewWithT(t)
 	streams, in, out, errOut := genericiooptions.NewTestIOStreams()
@@ -63,18 +86,18 @@ func TestConvertTakesTheAPIsListsAndTheNamespaceFlag(t *testing.T) {
 
 func TestConvertNamesAnObjectThatOnlySoundsLikeAList(t *testing.T) {
 	g := NewWithT(t)
-	code, _, stderr := convertText(`{"kind": "IPAllowList", "metadata": {"name": "office"}} {"kind": "List"} {"kind": "Deployment", ` + bareEngine[1:])
+	code, _, stderr := convertWith("--verbose", `{"kind": "IPAllowList", "metadata": {"name": "office"}} {"kind": "List"} {"kind": "Deployment", `+bareEngine[1:])
 	g.Expect(code).To(BeZero(), stderr)
-	g.Expect(stderr).To(HavePrefix("IPAllowList office\n  - not converted: keep it as it is\nDeployment m\n"))
+	g.Expect(stderr).To(MatchRegexp(`Details:\n(  - .*\n)*  - IPAllowList office: not converted: keep it as it is\n`))
 }
 
 func TestConvertNamesAKeyThatHidesAnother(t *testing.T) {
 	g := NewWithT(t)
 	manifest, err := yaml.JSONToYAML([]byte(bareEngine))
 	g.Expect(err).NotTo(HaveOccurred())
-	code, _, stderr := convertText("kind: Service\nkind: Deployment\n" + string(manifest) + "---\n{kind: ConfigMap, metadata: {name: \"\\e[2J\"}, data: {9000: tcp}}")
+	code, _, stderr := convertWith("--verbose", "kind: Service\nkind: Deployment\n"+string(manifest)+"---\n{kind: ConfigMap, metadata: {name: \"\\e[2J\"}, data: {9000: tcp}}")
 	g.Expect(code).To(BeZero(), stderr)
-	g.Expect(stderr).To(SatisfyAll(HavePrefix("standard input\n  - line 2 repeats the key of line 1"), ContainSubstring(`ConfigMap \x1b[2J`)))
+	g.Expect(stderr).To(SatisfyAll(HavePrefix("Changes:\n  - standard input: line 2 repeats the key of line 1"), ContainSubstring(`ConfigMap \x1b[2J`)))
 }
 
 func TestConvertSaysWhatIsWrongWithAFile(t *testing.T) {
@@ -86,7 +109,7 @@ func TestConvertSaysWhatIsWrongWithAFile(t *testing.T) {
 	}
 	laughs := anchors.String()
 	for _, tc := range []struct{ input, want string }{
-		{"", "holds no Deployment"},
+		{"", "holds no workload"},
 		{"kind: A\n---\na: b\n\tc: d\n", "standard input: it is neither JSON nor YAML: line 3"},
 		{"kind: Secret\npassword: *hunter2\n", "an alias with no anchor"},
 		{"kind: Secret\npassword: !!int hunter2\n", "object 1 has a key, a tag, an alias"},
@@ -111,7 +134,7 @@ func FuzzConvert(f *testing.F) {
 		g := NewWithT(t)
 		code, stdout, stderr := convertText(text)
 		g.Expect(stderr).To(SatisfyAll(Not(BeEmpty()), Not(ContainSubstring("\x1b"))))
-		if (stdout == "") != (code != 0) {
+		if (stdout == "" || strings.HasPrefix(stderr, "Not converted:")) != (code != 0) {
 			t.Errorf("status %d came with the output %q", code, stdout)
 		}
 	})

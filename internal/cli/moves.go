@@ -133,8 +133,8 @@ func (o *moveOptions) selection(args []string) (chosen selection, err error) {
 func (c *cluster) runningBenchmarks(ctx context.Context) map[string]string {
 	byModel := map[string]string{}
 	for _, b := range fetch[*v1alpha1.ModelBenchmark](ctx, c, selection{kind: benchmarkKind, namespace: c.namespace}).objects {
-		if b.Status.Phase == v1alpha1.BenchmarkRunning && len(b.Spec.Variants) == 0 {
-			byModel[b.Spec.ModelRef.Name] = b.Name
+		for _, model := range b.ModelsInUse() {
+			byModel[model] = b.Name
 		}
 	}
 	return byModel

@@ -15,7 +15,7 @@ import (
 // wrongType matches the only error of kubectl's reader that is sure to quote no value.
 var wrongType = regexp.MustCompile(`cannot unmarshal \w+ into Go struct field \w*\.(\S+) of type (\S+)`)
 
-var errNoObject = errors.New("is no Kubernetes object, which has a kind and well-formed metadata")
+var errNoObject = errors.New("is no Kubernetes object, which has a kind and well-formed metadata, under keys in lower case")
 
 // objectFile is the content of a file of Kubernetes objects.
 type objectFile struct {

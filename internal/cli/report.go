@@ -41,15 +41,12 @@ cluster. In a comparison the first report is the baseline, and files come before
 		ValidArgsFunction: o.completeNames,
 		RunE:              o.run,
 	}
-	addOutputFlag(cmd, &o.format, report.Formats)
+	addOutputFlag(cmd, &o.format, report.Formats...)
 	cmd.Flags().StringArrayVarP(&o.files, "filename", "f", nil, "a saved report, in JSON or YAML, or - for standard input; may be repeated")
 	return cmd
 }
 
 func (o *reportOptions) run(cmd *cobra.Command, names []string) error {
-	if err := report.CheckFormat(o.format); err != nil {
-		return err
-	}
 	reports, err := o.gather(cmd, names)
 	if err != nil {
 		return err
@@ -151,17 +148,13 @@ func whyNoReport(status *v1alpha1.ModelBenchmarkStatus) string {
 	if failed := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFailed); failed != nil && failed.Status == metav1.ConditionTrue {
 		return ", and has failed: " + failed.Message
 	}
-	if status.Phase == "" {
+	switch {
+	case status.Phase == "":
 		return " yet: the operator has not taken it up"
-	}
-	progress := status.Progress
-	if reconciling := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReconciling); progress == "" && reconciling != nil {
-		progress = reconciling.Message
-	}
-	if progress == "" {
+	case status.Progress == "":
 		return fmt.Sprintf(" yet: it is %s", status.Phase)
 	}
-	return fmt.Sprintf(" yet: it is %s (%s)", status.Phase, progress)
+	return fmt.Sprintf(" yet: it is %s (%s)", status.Phase, status.Progress)
 }
 
 func (o *reportOptions) completeNames(cmd *cobra.Command, given []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {

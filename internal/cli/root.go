@@ -3,6 +3,7 @@ package cli
 
 import (
 	"errors"
+	"io"
 	"path/filepath"
 	"strings"
 
@@ -66,4 +67,13 @@ func execute(root *cobra.Command, argv []string, streams genericiooptions.IOStre
 		return exitInterrupted
 	}
 	return 1
+}
+
+func printLines(out io.Writer, lines ...string) error {
+	var text strings.Builder
+	for _, line := range lines {
+		text.WriteString(report.Printable(line) + "\n")
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
 }

@@ -2,13 +2,10 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/bench/report"
@@ -18,12 +15,10 @@ import (
 // maxPrice is above any currency's price for a GPU-hour, and keeps every cost finite.
 const maxPrice = 1e12
 
-var savingsFormats = []string{report.FormatTable, report.FormatJSON, report.FormatCSV}
-
 type savingsOptions struct {
-	connect                 connector
-	selector, format, price string
-	allNamespaces           bool
+	filter
+	connect       connector
+	format, price string
 }
 
 func savingsCommand(connect connector) *cobra.Command {
@@ -43,17 +38,13 @@ After a day of accounts, the command also advises what to pool, scale to zero or
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              o.run,
 	}
-	cmd.Flags().BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "show every namespace")
 	cmd.Flags().StringVar(&o.price, "price", "", "the price of a GPU-hour, as a plain `number` in any currency")
-	addSelectorFlag(cmd, &o.selector)
-	addOutputFlag(cmd, &o.format, savingsFormats)
+	o.addFlags(cmd)
+	addOutputFlag(cmd, &o.format, report.FormatTable, report.FormatJSON, report.FormatCSV)
 	return cmd
 }
 
 func (o *savingsOptions) run(cmd *cobra.Command, _ []string) error {
-	if !slices.Contains(savingsFormats, o.format) {
-		return fmt.Errorf("unknown format %q; use one of %s", o.format, strings.Join(savingsFormats, ", "))
-	}
 	var price *float64
 	if cmd.Flags().Changed("price") {
 		number, err := strconv.ParseFloat(o.price, 64)
@@ -62,26 +53,22 @@ func (o *savingsOptions) run(cmd *cobra.Command, _ []string) error {
 		}
 		price = &number
 	}
-	labels, err := parseSelector(o.selector)
-	if err != nil {
-		return err
-	}
 	c, err := o.connect()
 	if err != nil {
 		return err
 	}
-	namespace, where := c.namespace, "namespace "+c.namespace
-	if o.allNamespaces {
-		namespace, where = metav1.NamespaceAll, "any namespace"
+	chosen, where, err := o.selection(modelKind, c.namespace)
+	if err != nil {
+		return err
 	}
-	models := fetch[*v1alpha1.ModelDeployment](cmd.Context(), c, selection{kind: modelKind, namespace: namespace, labels: labels})
+	models := fetch[*v1alpha1.ModelDeployment](cmd.Context(), c, chosen)
 	if models.err != nil {
 		return explain(models.err)
 	}
 	statement := savings.Of(models.objects, price, time.Now())
 	switch {
 	case o.format == report.FormatJSON:
-		return statement.WriteJSON(cmd.OutOrStdout())
+		return report.WriteJSON(cmd.OutOrStdout(), statement, "  ")
 	case o.format == report.FormatCSV:
 		return statement.WriteCSV(cmd.OutOrStdout())
 	case len(models.objects) == 0:

@@ -1,14 +1,13 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,14 +20,11 @@ import (
 	"catnap.dev/catnap/internal/cli/overview"
 )
 
-const formatYAML = "yaml"
-
-var statusFormats = []string{report.FormatTable, report.FormatJSON, formatYAML}
-
 type statusOptions struct {
-	connect              connector
-	selector, format     string
-	allNamespaces, watch bool
+	filter
+	connect connector
+	format  string
+	watch   bool
 }
 
 // fleet is the models and pools that status shows.
@@ -63,18 +59,14 @@ In a bar, # is in use and ~ is freed by a sleep. A figure that was not measured 
 		ValidArgsFunction: completeObjects(connect, modelKind, poolKind),
 		RunE:              o.run,
 	}
-	cmd.Flags().BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "show every namespace")
 	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "keep showing changes, until Ctrl-C")
-	addSelectorFlag(cmd, &o.selector)
-	addOutputFlag(cmd, &o.format, statusFormats)
+	o.addFlags(cmd)
+	addOutputFlag(cmd, &o.format, report.FormatTable, report.FormatJSON, "yaml")
 	return cmd
 }
 
 func (o *statusOptions) run(cmd *cobra.Command, args []string) error {
-	switch {
-	case !slices.Contains(statusFormats, o.format):
-		return fmt.Errorf("unknown format %q; use one of %s", o.format, strings.Join(statusFormats, ", "))
-	case len(args) > 0 && (o.allNamespaces || o.selector != ""):
+	if len(args) > 0 && (o.allNamespaces || o.selector != "") {
 		return errors.New("a name cannot be given with --all-namespaces or --selector")
 	}
 	c, err := o.connect()
@@ -104,16 +96,9 @@ func (o *statusOptions) run(cmd *cobra.Command, args []string) error {
 }
 
 func (o *statusOptions) scope(namespace string, args []string) (scope, error) {
-	labels, err := parseSelector(o.selector)
-	if err != nil {
-		return scope{}, err
-	}
-	where := "namespace " + namespace
-	if o.allNamespaces {
-		namespace, where = metav1.NamespaceAll, "any namespace"
-	}
+	all, where, err := o.selection(modelKind, namespace)
 	pick := func(k kind) *selection {
-		s := &selection{kind: k, namespace: namespace, labels: labels}
+		s := &selection{kind: k, namespace: all.namespace, labels: all.labels}
 		for _, arg := range args {
 			if name, err := k.nameIn(arg); err == nil {
 				s.names = append(s.names, name)
@@ -128,7 +113,7 @@ func (o *statusOptions) scope(namespace string, args []string) (scope, error) {
 		models: pick(modelKind), pools: pick(poolKind),
 		layout:  overview.Layout{Namespaces: o.allNamespaces, Detailed: len(args) > 0},
 		nothing: "No models or pools found in " + where + ".",
-	}, nil
+	}, err
 }
 
 func (s scope) fetch(ctx context.Context, c *cluster) (fleet, error) {
@@ -165,18 +150,17 @@ func (f fleet) encode(out io.Writer, format string) error {
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"},
 		Items:    append(appendItems([]runtime.RawExtension{}, f.models, modelKind), appendItems(nil, f.pools, poolKind)...),
 	}
-	encoded, err := json.MarshalIndent(list, "", "  ")
-	if err != nil {
+	if format == report.FormatJSON {
+		return report.WriteJSON(out, list, "  ")
+	}
+	var encoded bytes.Buffer
+	if err := report.WriteJSON(&encoded, list, ""); err != nil {
 		return err
 	}
-	encoded = append(report.PrintableJSON(encoded), '\n')
-	if format == formatYAML {
-		if encoded, err = yaml.JSONToYAML(encoded); err != nil {
-			return err
-		}
-		encoded = append([]byte("---\n"), encoded...)
+	text, err := yaml.JSONToYAML(encoded.Bytes())
+	if err == nil {
+		_, err = fmt.Fprintf(out, "---\n%s", text)
 	}
-	_, err = out.Write(encoded)
 	return err
 }
 

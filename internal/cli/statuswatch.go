@@ -13,6 +13,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/bench/report"
 	"catnap.dev/catnap/internal/cli/overview"
+	"catnap.dev/catnap/internal/screen"
 )
 
 // redrawInterval gathers a burst of changes into one frame.
@@ -61,15 +62,15 @@ func (o *statusOptions) watchFleet(cmd *cobra.Command, c *cluster, asked scope) 
 // drawer returns a function that shows the fleet, or the error that kept it from being read.
 func (o *statusOptions) drawer(cmd *cobra.Command, asked scope) func(f fleet, lost error) error {
 	out := cmd.OutOrStdout()
-	if terminal := newScreen(out); terminal != nil && o.format == report.FormatTable {
+	if terminal := screen.New(out); terminal != nil && o.format == report.FormatTable {
 		return func(f fleet, lost error) error {
 			switch {
 			case lost != nil:
-				return terminal.show("! " + unreachableMessage(lost))
+				return terminal.Show("! " + unreachableMessage(lost))
 			case f.isEmpty():
-				return terminal.show(asked.nothing)
+				return terminal.Show(asked.nothing)
 			}
-			return terminal.show(asked.layout.Lines(f.models, f.pools)...)
+			return terminal.Show(asked.layout.Lines(f.models, f.pools)...)
 		}
 	}
 	log, wasLost := changeLog{layout: asked.layout}, false

@@ -32,6 +32,11 @@ const (
 	runnerRate     = "16"
 )
 
+// runnerRoute is a route, as each generator names it.
+type runnerRoute struct{ flag, backend, path string }
+
+var runnerRoutes = []runnerRoute{{"completions", "openai", "/v1/completions"}, {"chat", "openai-chat", "/v1/chat/completions"}}
+
 var runnerSection = section{
 	name: "runner", measure: measureRunner,
 	simulated: "The engine that the load generators measure: 400 ms to the first token, and 10 ms for each further one.",
@@ -67,24 +72,35 @@ func measureRunner(ctx context.Context, r *rig) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	generators := [2]func() (servingRun, error){
-		func() (servingRun, error) {
-			return runCatnapBench(ctx, filepath.Join(bin, "catnap"), "http://"+address)
-		},
-		func() (servingRun, error) { return runVLLMBench(ctx, vllm, "http://"+address, r.dir) },
+	var figures []figure
+	for _, route := range runnerRoutes {
+		ours, theirs, err := takeRunnerTurns([2]func() (servingRun, error){
+			func() (servingRun, error) {
+				return runCatnapBench(ctx, filepath.Join(bin, "catnap"), "http://"+address, route)
+			},
+			func() (servingRun, error) { return runVLLMBench(ctx, vllm, "http://"+address, route, r.dir) },
+		})
+		if err != nil {
+			return nil, err
+		}
+		figures = append(figures, runnerFigures(route.flag, ours, theirs)...)
 	}
+	return figures, nil
+}
+
+func takeRunnerTurns(generators [2]func() (servingRun, error)) (ours, theirs []servingRun, _ error) {
 	var runs [2][]servingRun
 	for round := range runnerRounds {
 		for turn := range generators {
 			i := (round + turn) % len(generators)
 			run, err := generators[i]()
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			runs[i] = append(runs[i], run)
 		}
 	}
-	return runnerFigures(runs[0], runs[1]), nil
+	return runs[0], runs[1], nil
 }
 
 // generatorCommand leaves both with their default lengths, which are the same. Arrivals are
@@ -97,8 +113,9 @@ func generatorCommand(ctx context.Context, program string, args ...string) *exec
 }
 
 // runCatnapBench is charged for its whole process, less one that only starts.
-func runCatnapBench(ctx context.Context, program, url string) (servingRun, error) {
-	command := generatorCommand(ctx, program, "bench", "--url", url, "--requests", strconv.Itoa(runnerRequests), "--rates", runnerRate, "--output", "vllm-json")
+func runCatnapBench(ctx context.Context, program, url string, route runnerRoute) (servingRun, error) {
+	command := generatorCommand(ctx, program, "bench", "--url", url, "--route", route.flag,
+		"--requests", strconv.Itoa(runnerRequests), "--rates", runnerRate, "--output", "vllm-json")
 	result, err := command.Output()
 	if err != nil {
 		return servingRun{}, fmt.Errorf("catnap bench: %w\n%s", err, command.Stderr)
@@ -121,9 +138,10 @@ func cpuSeconds(ended *os.ProcessState) float64 {
 // refits its prompts to the simulated tokenizer. Neither is charged to it, nor is its exit.
 var vllmMilestones = []string{"Sampling input_len", "tokenizer mismatch", "Starting main benchmark run", "Serving Benchmark Result"}
 
-func runVLLMBench(ctx context.Context, program, url, dir string) (servingRun, error) {
+func runVLLMBench(ctx context.Context, program, url string, route runnerRoute, dir string) (servingRun, error) {
 	resultFile := filepath.Join(dir, "vllm-bench.json")
 	command := generatorCommand(ctx, program, "bench", "serve", "--base-url", url, "--num-prompts", strconv.Itoa(runnerRequests), "--request-rate", runnerRate,
+		"--backend", route.backend, "--endpoint", route.path,
 		"--dataset-name", "random", "--num-warmups", "1", "--disable-tqdm", "--save-result", "--result-filename", resultFile)
 	command.Env = append(os.Environ(), "PYTHONUNBUFFERED=1")
 	cpu, err := cpuAtLines(command, vllmMilestones)
@@ -171,7 +189,7 @@ func parseServingRun(result []byte) (run servingRun, err error) {
 }
 
 // runnerFigures compare within each round, so that a change in the machine's load meets both sides.
-func runnerFigures(ours, theirs []servingRun) []figure {
+func runnerFigures(route string, ours, theirs []servingRun) []figure {
 	compare := func(name, unit string, of func(servingRun) float64) figure {
 		var a, b, ratios []float64
 		for round := range ours {
@@ -179,7 +197,7 @@ func runnerFigures(ours, theirs []servingRun) []figure {
 			ratios = append(ratios, a[round]/b[round])
 		}
 		return figure{
-			name: "Runner: " + name, value: stats.Percentile(ratios, 50), format: "%.2f",
+			name: "Runner, " + route + ": " + name, value: stats.Percentile(ratios, 50), format: "%.2f",
 			basis: fmt.Sprintf("%.2f%s ÷ %.2f%s; rounds from %.3f to %.3f",
 				stats.Percentile(a, 50), unit, stats.Percentile(b, 50), unit, stats.Percentile(ratios, 0), stats.Percentile(ratios, 100)),
 		}

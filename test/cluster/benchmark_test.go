@@ -1,6 +1,8 @@
 package cluster_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -170,6 +172,23 @@ var _ = Describe("A benchmark", func() {
 		Expect(chats.ended(v1alpha1.BenchmarkComplete).Runs[0].Serving[0].Completed).To(BeEquivalentTo(2))
 	})
 
+	It("chats from a gzipped file in a ConfigMap, and measures a pooling model", func() {
+		m, embedder := draft("m", "").apply(), draft("embedder", "args: [--runner=pooling]").apply()
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		must(fmt.Fprint(w, `{"messages": [{"role": "user", "content": "one two three"}], "temperature": 1}`))
+		Expect(w.Close()).To(Succeed())
+		must(kubectl(packed.String(), "create", "configmap", "chats", "--from-file=c.jsonl.gz=/dev/stdin"))
+
+		chats := m.benchmark("chats", `serving: {requests: 2, sampling: {temperature: "0.7"}, dataset: {jsonLines: {configMap: {name: chats, key: c.jsonl.gz}, outputTokens: 3}}}`)
+		vectors := embedder.benchmark("vectors", "serving: {route: Embeddings, requests: 2, goodput: {e2e: 1h}, dataset: {random: {inputTokens: 16}}}, thresholds: {maxP99E2E: 1h}")
+		Expect(chats.ended(v1alpha1.BenchmarkComplete).Runs).To(ConsistOf(SatisfyAll(
+			HaveField("Route", v1alpha1.RouteChat), HaveField("Sampling.Temperature.StrVal", "0.7"), HaveField("Warnings", ConsistOf(HaveSuffix("not read: temperature."))),
+			HaveField("Serving", ConsistOf(HaveField("OutputTokens", HaveValue(BeEquivalentTo(2*3))))))))
+		Expect(vectors.ended(v1alpha1.BenchmarkComplete).Runs[0].Serving).To(ConsistOf(SatisfyAll(
+			HaveField("InputTokens", HaveValue(BeEquivalentTo(2*16))), HaveField("OutputTokens", BeNil()), HaveField("TTFT", BeNil()))))
+	})
+
 	DescribeTable("says why it cannot run", func(model, spec string, words ...string) {
 		must(kubectl("", "create", "configmap", "prompts", "--from-literal=p.jsonl={\"prompt\": \"fine\"}\n{\"prompt\": oops}\n"))
 		b := draft("m", model).apply().benchmark("b", spec)
@@ -192,6 +211,12 @@ var _ = Describe("A benchmark", func() {
 			{`serving: {rates: ["0.0"]}`, "above 0"},
 			{"serving: {rates: [fast]}", "or inf"},
 			{"serving: {burstiness: -1}", "above 0"},
+			{"serving: {route: chat}", `"Chat"`},
+			{`serving: {sampling: {temperature: "2.5"}}`, "from 0 to 2"},
+			{"serving: {sampling: {repetitionPenalty: 0}}", "above 0"},
+			{"serving: {route: Embeddings, sampling: {temperature: 0}}", "takes no sampling"},
+			{"serving: {route: Embeddings, goodput: {tpot: 1s}}", "goodput.tpot"},
+			{"serving: {route: Embeddings}, thresholds: {maxP99TTFT: 1s}", "use maxP99E2E"},
 			{"serving: {dataset: {random: {}, jsonLines: {configMap: {name: a, key: b}}}}", "exactly one of random"},
 			{"serving: {dataset: {shareGPT: {}}}", "exactly one of configMap and volume"},
 			{"serving: {dataset: {shareGPT: {volume: {path: ../a, hostPath: {path: /b}}}}}", "relative to the volume"},
@@ -199,6 +224,8 @@ var _ = Describe("A benchmark", func() {
 			{"phases: {outputTokens: 1}", "spec.phases.outputTokens"},
 			{"phases: {}, thresholds: {maxWake: 1s}", "add spec.sleep"},
 			{"sleep: {}, thresholds: {maxP99TTFT: 1s}", "add spec.serving"},
+			{"swap: {neighbourRef: {name: m}}", "another model"},
+			{"sleep: {}, thresholds: {maxFirstTokenInSwap: 1s}", "add spec.swap"},
 			{"sleep: {iterations: 100}, repeats: 6", "split the benchmark"},
 		} {
 			Expect(tryApply(benchmarkManifest("b", "modelRef: {name: m}, "+wrong.spec))).To(MatchError(ContainSubstring(wrong.mend)), wrong.spec)

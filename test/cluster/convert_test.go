@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/test/sim/engine"
@@ -40,6 +41,29 @@ apiVersion: v1
 kind: Service
 metadata: {name: qwen}
 spec: {selector: {app: qwen}, ports: [{port: 80, targetPort: 8080}]}
+`
+
+// parkedVLLM is a Deployment that its autoscaler has taken to 0, with a probe that would delay each start.
+const parkedVLLM = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: parked}
+spec:
+  replicas: 0
+  template:
+    spec:
+      containers:
+      - name: vllm
+        image: vllm/vllm-openai:v0.35.0
+        args: [org/parked, --served-model-name=parked]
+        env: [{name: %s, value: %s}]
+        readinessProbe: {httpGet: {path: /health, port: 8000}, initialDelaySeconds: 3600}
+        resources: {limits: {nvidia.com/gpu: 1}}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {name: parked}
+spec: {scaleTargetRef: {name: parked}, maxReplicaCount: 1}
 `
 
 func convertFile(path, stdin string) (manifest, notes string) {
@@ -81,5 +105,16 @@ var _ = Describe("A converted Deployment", func() {
 		Expect(m.ask(call{})).To(beRefused(http.StatusUnauthorized, "invalid_api_key"))
 		Expect(m.ask(call{key: "sesame"})).To(beAnsweredBy("qwen"))
 		Eventually(m.status).Should(withWakes(1))
+	})
+
+	It("starts on a request, if its autoscaler had it at 0", Label("scenario-43"), func() {
+		m := draft("parked", "")
+		manifest, _ := convertFile("-", fmt.Sprintf(parkedVLLM, engine.DirEnv, m.engine.Dir))
+		Expect(manifest).To(ContainSubstring("scaleToZeroAfter: 5m0s"))
+		m.object.Spec = v1alpha1.ModelDeploymentSpec{}
+		Expect(yaml.UnmarshalStrict([]byte(strings.Replace(manifest, "5m0s", "1s", 1)), m.object)).To(Succeed())
+		m.apply()
+		Eventually(m.status).Should(inPhase(v1alpha1.PhaseScaledToZero))
+		Expect(m.ask(call{})).To(beAnsweredBy("parked"))
 	})
 })

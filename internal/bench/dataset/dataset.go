@@ -4,82 +4,152 @@ package dataset
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"reflect"
-	"unicode/utf8"
+	"maps"
+	"slices"
+	"strings"
 
-	"catnap.dev/catnap/internal/textfile"
-	"catnap.dev/catnap/internal/units"
+	"catnap.dev/catnap/api/v1alpha1"
 )
 
-// The limits of a file.
+// The limits of a file. Its sizes are those after unpacking.
 const (
 	MaxFileBytes    = 2 << 30
 	MaxRecordBytes  = 8 << 20
+	MaxInputTokens  = 1 << 20
 	MaxOutputTokens = 32768
 )
 
-// Record is one prompt.
-type Record struct {
-	Prompt string
-	// Answer is ShareGPT's second turn.
-	Answer string
-	// OutputTokens is 0 unless the file gives it.
-	OutputTokens int
-}
-
-// A Format parses UTF-8 text, and calls take for each record.
-type Format func(text io.Reader, take func(Record)) error
+const (
+	// maxShareGPTPromptBytes keeps out of the sample the prompts that are far past the benchmark's limit of
+	// 1,024 tokens.
+	maxShareGPTPromptBytes = 32 << 10
+	maxUnreadColumns       = 12
+)
 
 // File is a dataset.
 type File struct {
 	Path string
 	// Name is the file's name in errors.
-	Name   string
-	Format Format
+	Name string
+	// ShareGPT takes only the first question of each conversation, with its answer.
+	ShareGPT bool
+}
+
+// Sample is some of a file's records, and what the whole file showed.
+type Sample struct {
+	Records []Record
+	// Route is the one that suits the records.
+	Route    v1alpha1.Route
+	Warnings []string
 }
 
 // Sample checks the whole file, and returns the first records of a seeded shuffle: count of
 // them, or as many as fit in MaxSampleBytes, and one at least.
-func (f File) Sample(ctx context.Context, seed uint64, count int) ([]Record, error) {
-	sample := newSample(seed, count)
-	err := f.read(ctx, sample.offer)
+func (f File) Sample(ctx context.Context, seed uint64, count int) (Sample, error) {
+	var sample Sample
+	err := unpack(ctx, f.Path, MaxFileBytes, func(text io.Reader) (err error) {
+		sample, err = f.parse(text, newShuffle(seed, count))
+		return err
+	})
 	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+		return Sample{}, context.Cause(ctx)
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err // Leave out the path, which may be a mount point that the user never chose.
 	}
 	if _, ok := errors.AsType[*lineError](err); ok {
-		return nil, fmt.Errorf("%s, %w", f.Name, err)
+		return Sample{}, fmt.Errorf("%s, %w", f.Name, err)
 	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.Name, err)
+		return Sample{}, fmt.Errorf("%s: %w", f.Name, err)
 	}
-	return sample.records(), nil
+	return sample, nil
 }
 
-func (f File) read(ctx context.Context, take func(Record)) error {
-	// Check the file before opening it, since opening a pipe would block.
-	switch info, err := os.Stat(f.Path); {
+func (f File) parse(text io.Reader, kept *shuffle) (Sample, error) {
+	found := findings{routes: map[v1alpha1.Route]bool{}, sources: map[string]bool{}, unread: map[string]bool{}}
+	read := (*row).request
+	if f.ShareGPT {
+		read = (*row).exchange
+	}
+	err := readRecords(text, func(fields fields) error {
+		r := newRow(fields)
+		record, err := read(r)
+		switch {
+		case err != nil:
+			return err
+		case record.Prompt != "" || record.InputTokens > 0:
+			found.add(r)
+			kept.offer(record)
+		case !f.ShareGPT: // Its filter always drops many.
+			found.skipped++
+		}
+		return nil
+	})
+	switch {
 	case err != nil:
-		return err
-	case !info.Mode().IsRegular():
-		return errors.New("it is not a regular file")
-	case info.Size() > MaxFileBytes:
-		return fmt.Errorf("it is larger than the limit of %s; use a part of it", units.Bytes(MaxFileBytes))
+		return Sample{}, err
+	case len(found.routes) == 0 && f.ShareGPT:
+		return Sample{}, errors.New("it holds no conversation with a usable prompt and an answer")
+	case len(found.routes) == 0 && found.skipped > 0:
+		return Sample{}, errors.New("it holds no prompt: each record lacks a user's turn, or has a length of 0")
+	case len(found.routes) == 0:
+		return Sample{}, errors.New("it holds no prompt")
 	}
-	file, err := os.Open(f.Path)
-	if err != nil {
-		return err
+	return Sample{Records: kept.records(), Route: found.route(), Warnings: found.warnings()}, nil
+}
+
+// findings are about the whole file, so that they do not depend on the seed.
+type findings struct {
+	routes              map[v1alpha1.Route]bool
+	sources, unread     map[string]bool
+	skipped, oddLengths int
+}
+
+func (f *findings) add(r *row) {
+	f.routes[r.route] = true
+	if r.source != "" {
+		f.sources[r.source] = true
 	}
-	defer file.Close()
-	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
-	return f.Format(textfile.NewReader(io.LimitReader(file, MaxFileBytes)), take)
+	if r.oddLength {
+		f.oddLengths++
+	}
+	for _, name := range r.unread() {
+		if len(f.unread) < maxUnreadColumns {
+			f.unread[name] = true
+		}
+	}
+}
+
+func (f *findings) route() v1alpha1.Route {
+	switch {
+	case f.routes[v1alpha1.RouteChat]:
+		return v1alpha1.RouteChat
+	case f.routes[v1alpha1.RouteEmbeddings]:
+		return v1alpha1.RouteEmbeddings
+	}
+	return v1alpha1.RouteCompletions
+}
+
+func (f *findings) warnings() (warnings []string) {
+	if len(f.unread) > 0 {
+		warnings = append(warnings, "These columns of the dataset are not read: "+strings.Join(slices.Sorted(maps.Keys(f.unread)), ", ")+".")
+	}
+	if f.skipped > 0 {
+		warnings = append(warnings, fmt.Sprintf("Records of the dataset with no user's turn, or with a length of 0, are left out (%d).", f.skipped))
+	}
+	if f.oddLengths > 0 {
+		warnings = append(warnings, fmt.Sprintf("Lengths of answers in the dataset that are not whole numbers from 1 to %d are not used (%d).", MaxOutputTokens, f.oddLengths))
+	}
+	if len(f.routes) > 1 {
+		warnings = append(warnings, "The dataset has records for several routes, and all go to one.")
+	} else if len(f.sources) > 1 {
+		warnings = append(warnings, "The dataset's prompts come from several columns: "+strings.Join(slices.Sorted(maps.Keys(f.sources)), ", ")+".")
+	}
+	return warnings
 }
 
 type lineError struct {
@@ -88,34 +158,3 @@ type lineError struct {
 }
 
 func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.cause) }
-
-var (
-	errRecordTooLarge = fmt.Errorf("the record is larger than the limit of %s", units.Bytes(MaxRecordBytes))
-	errEncoding       = errors.New("the text is neither UTF-8, nor UTF-16 with a byte-order mark; save it as UTF-8")
-	errNotObject      = errors.New("the record is not a JSON object")
-)
-
-// decode unmarshals one record. With an error, it returns the error's offset in the record.
-func decode(record []byte, into any) (offset int, _ error) {
-	// encoding/json would silently replace such bytes.
-	if !utf8.Valid(record) {
-		return 0, errEncoding
-	}
-	err := json.Unmarshal(record, into)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return max(int(syntax.Offset)-1, 0), invalidJSON(err)
-	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if mismatch.Field == "" {
-			return 0, errNotObject
-		}
-		return max(int(mismatch.Offset)-1, 0), fmt.Errorf("%q must be %s", mismatch.Field, jsonKinds[mismatch.Type.Kind()])
-	}
-	return 0, err
-}
-
-func invalidJSON(err error) error { return fmt.Errorf("it is not valid JSON: %w", err) }
-
-var jsonKinds = map[reflect.Kind]string{
-	reflect.String: "a string", reflect.Float64: "a number", reflect.Slice: "a list", reflect.Struct: "a list of objects",
-}

@@ -23,14 +23,21 @@ import (
 	"catnap.dev/catnap/internal/instrument"
 )
 
+// The variables that hold a runner's API keys.
+const (
+	KeyVariable          = "OPENAI_API_KEY"
+	NeighbourKeyVariable = "CATNAP_NEIGHBOUR_API_KEY"
+)
+
 // State is the runner's report to the operator.
 type State struct {
 	// Prepared means that the dataset has been read, so an engine is worth starting.
 	Prepared bool `json:"prepared,omitempty"`
 	// Done counts the finished assignments.
 	Done int `json:"done"`
-	// Measuring is the UID of the pod that is being measured.
+	// Measuring is the UID of the pod that is being measured, and Neighbour that of the pod that it swaps with.
 	Measuring string `json:"measuring,omitempty"`
+	Neighbour string `json:"neighbour,omitempty"`
 	Progress  string `json:"progress,omitempty"`
 	// Runs are the results so far. The last run may be unfinished.
 	Runs []v1alpha1.Run `json:"runs,omitempty"`
@@ -40,8 +47,11 @@ type State struct {
 
 // Config is what a Job is given.
 type Config struct {
-	Plan   bench.Plan
-	APIKey string
+	Plan bench.Plan
+	// APIKey goes only to the model, and NeighbourAPIKey only to its neighbour.
+	APIKey, NeighbourAPIKey string
+	// NeighbourWasAwake is as in bench.Neighbour.
+	NeighbourWasAwake bool
 	// SettingsPath is the file of the model's settings, which has the operator's public keys.
 	SettingsPath string
 	PodUID       string
@@ -102,15 +112,26 @@ func (r *runner) work(ctx context.Context) error {
 		if err := r.measure(ctx, r.latestAssignment()); err != nil {
 			return err
 		}
-		r.update(func(s *State) { s.Done, s.Measuring, s.Progress = s.Done+1, "", "" })
+		r.update(func(s *State) { s.Done, s.Measuring, s.Neighbour, s.Progress = s.Done+1, "", "", "" })
+	}
+}
+
+func targetOf(pod control.Subject, key string, token func() string) bench.Target {
+	return bench.Target{
+		BaseURL: "http://" + net.JoinHostPort(pod.PodIP, strconv.Itoa(control.ServingPort)) + "/v1",
+		Model:   pod.ServedName, APIKey: key, SleepLevel: pod.SleepLevel,
+		Engine: instrument.Client{Address: control.PeerAt(pod.PodUID, pod.PodIP).Address, Token: token},
 	}
 }
 
 func (r *runner) measure(ctx context.Context, a control.Assignment) error {
-	target := bench.Target{
-		BaseURL: "http://" + net.JoinHostPort(a.PodIP, strconv.Itoa(control.ServingPort)) + "/v1",
-		Model:   a.ServedName, APIKey: r.APIKey, SleepLevel: a.SleepLevel,
-		Engine: instrument.Client{Address: control.PeerAt(a.PodUID, a.PodIP).Address, Token: func() string { return r.latestAssignment().Token }},
+	target := targetOf(a.Subject, r.APIKey, func() string { return r.latestAssignment().Token })
+	if swap := a.Swap; swap != nil {
+		target.Neighbour = &bench.Neighbour{
+			Target: targetOf(swap.Neighbour, r.NeighbourAPIKey, func() string { return r.latestAssignment().Swap.Neighbour.Token }),
+			Source: swap.Neighbour.Model, Waiter: swap.Waiter, WasAwake: r.NeighbourWasAwake,
+			MinAwakeTime: func() time.Duration { return r.latestAssignment().Swap.MinAwakeTime },
+		}
 	}
 	for repeat := int32(1); repeat <= r.Plan.Spec.Repeats; repeat++ {
 		earlier := slices.Clip(r.Report().Runs)
@@ -120,7 +141,7 @@ func (r *runner) measure(ctx context.Context, a control.Assignment) error {
 			run.Environment.Model, run.Environment.Image, run.Environment.Node = a.Model, a.Image, a.Node
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			if r.state.Progress = where + progress; run.Sleep != nil || run.Phases != nil || len(run.Serving) > 0 {
+			if r.state.Progress = where + progress; run.HasResults() {
 				r.state.Runs = append(earlier, run) //nolint:gocritic // earlier is clipped, so reports already made keep their own.
 			}
 			r.operator.LoadChanged()
@@ -175,10 +196,10 @@ func (r *runner) Obey(command control.Command) {
 	switch a := command.Assign; {
 	case a == nil || a.Index != r.state.Done:
 	case r.state.Measuring == "":
-		r.assignment, r.state.Measuring = a, a.PodUID
+		r.assignment, r.state.Measuring, r.state.Neighbour = a, a.PodUID, a.NeighbourUID()
 		r.assigned.Raise()
 		r.operator.StateChanged()
-	case r.state.Measuring == a.PodUID:
+	case r.state.Measuring == a.PodUID && r.state.Neighbour == a.NeighbourUID():
 		r.assignment = a
 	}
 }

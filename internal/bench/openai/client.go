@@ -1,4 +1,4 @@
-// Package openai times streamed completions from an OpenAI-compatible server.
+// Package openai times completions, chats and embeddings from an OpenAI-compatible server.
 package openai
 
 import (
@@ -77,7 +77,7 @@ func (c *Client) Models(ctx context.Context) ([]string, error) {
 	for i, model := range reply.Data {
 		names[i] = model.ID
 	}
-	return names, err
+	return names, explain(err, nil, c.key)
 }
 
 // Version returns the release that vLLM gives for itself, or "" if the server does not.
@@ -102,10 +102,10 @@ func (c *Client) Tokenize(ctx context.Context, text string) ([]int, error) {
 	request := map[string]any{"model": c.model, "prompt": text, "add_special_tokens": false}
 	err := c.call(ctx, http.MethodPost, c.root()+"/tokenize", request, &reply)
 	failure, _ := errors.AsType[*Failure](err)
-	if err == nil && reply.Count == nil || failure != nil && failure.lacksRoute() {
+	if err == nil && reply.Count == nil || failure != nil && failure.lasting() {
 		return nil, ErrNoTokenizer
 	}
-	return reply.Tokens, err
+	return reply.Tokens, explain(err, text, c.key)
 }
 
 func (c *Client) call(ctx context.Context, method, url string, request, reply any) error {
@@ -151,7 +151,7 @@ func (c *Client) send(ctx context.Context, method, url string, body any) (*http.
 	}
 	if response.StatusCode != http.StatusOK {
 		defer response.Body.Close()
-		return nil, sent, statusFailure(response.StatusCode, response.Body)
+		return nil, sent, statusFailure(response.StatusCode, request.URL.Path, response.Body)
 	}
 	return response, sent, nil
 }

@@ -2,6 +2,7 @@ package openai
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,29 +10,21 @@ import (
 	"net/http"
 	"time"
 
+	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/vllm"
 )
 
-// spareChunks is how many chunks past max_tokens a stream may have before it is taken to be endless.
-const spareChunks = 1 << 16
-
-// Request asks for one greedy completion.
-type Request struct {
-	// Prompt is a string, or token ids.
-	Prompt    any  `json:"prompt"`
-	MaxTokens int  `json:"max_tokens"`
-	IgnoreEOS bool `json:"ignore_eos,omitempty"`
-	Logprobs  int  `json:"logprobs,omitempty"`
-	// WithoutUsage leaves out stream_options, for a server that refuses the field.
-	WithoutUsage bool `json:"-"`
-	// KeepAnswer fills Completion.Answer. Requests that only make load leave it off, to save CPU.
-	KeepAnswer bool `json:"-"`
-}
+const (
+	// spareChunks is how many chunks past max_tokens a stream may have before it is taken to be endless.
+	spareChunks = 1 << 16
+	// maxEmbeddingsBytes fits the 2,048 vectors that OpenAI's API allows in one answer.
+	maxEmbeddingsBytes = 256 << 20
+)
 
 // Completion is an answer as it arrived.
 type Completion struct {
 	Sent time.Time
-	// Chunks are the arrival times, after Sent, of the chunks that had a choice. A complete answer has one at
+	// Chunks are the arrival times, after Sent, of the chunks that had a token. A complete answer has one at
 	// least.
 	Chunks []time.Duration
 	// InputTokens and OutputTokens are 0 if the server did not tell.
@@ -54,26 +47,20 @@ func (c Completion) Gaps() []time.Duration {
 	return gaps
 }
 
-// Complete streams an answer. Sent is set even with an error.
+// Complete sends a request, and times its answer. Sent is set even with an error.
 func (c *Client) Complete(ctx context.Context, request Request) (Completion, error) {
-	body := struct {
-		Request
-		Model         string          `json:"model"`
-		Temperature   int             `json:"temperature"`
-		Stream        bool            `json:"stream"`
-		StreamOptions map[string]bool `json:"stream_options,omitempty"`
-	}{Request: request, Model: c.model, Stream: true}
-	if !request.WithoutUsage {
-		body.StreamOptions = map[string]bool{"include_usage": true}
-	}
 	ctx, stop := c.withSilenceTimeout(ctx)
 	defer stop()
-	response, sent, err := c.send(ctx, http.MethodPost, c.baseURL+"/completions", body)
+	response, sent, err := c.send(ctx, http.MethodPost, c.root()+request.Route.Path(), request.body(c.model))
 	if err != nil {
-		return Completion{Sent: sent}, err
+		return Completion{Sent: sent}, explain(err, request.Prompt, c.key)
 	}
 	defer response.Body.Close()
-	completion, err := readCompletion(response.Body, request, func() time.Duration {
+	read := readCompletion
+	if request.Route == v1alpha1.RouteEmbeddings {
+		read = readEmbeddings
+	}
+	completion, err := read(response.Body, request, func() time.Duration {
 		elapsed := time.Since(sent)
 		c.lastChunk.Store(int64(sent.Sub(c.created) + elapsed))
 		return elapsed
@@ -82,7 +69,28 @@ func (c *Client) Complete(ctx context.Context, request Request) (Completion, err
 	if _, isFailure := errors.AsType[*Failure](err); err != nil && !isFailure {
 		err = transportFailure(ctx, causeCut, err)
 	}
-	return completion, err
+	return completion, explain(err, request.Prompt, c.key)
+}
+
+// readEmbeddings reads an answer that comes whole, and so counts as one chunk.
+func readEmbeddings(body io.Reader, _ Request, elapsed func() time.Duration) (Completion, error) {
+	text, err := io.ReadAll(io.LimitReader(body, maxEmbeddingsBytes))
+	if err != nil {
+		return Completion{}, err
+	}
+	at := elapsed()
+	var reply struct {
+		Data  []struct{}
+		Usage usage
+	}
+	if json.Unmarshal(text, &reply) != nil || len(reply.Data) == 0 {
+		// Older releases of vLLM refuse a request with the status 200.
+		if _, said := reasonOf(text); said != "" && json.Valid(text) {
+			return Completion{}, &Failure{Cause: "no embedding", said: said}
+		}
+		return Completion{}, errMalformed
+	}
+	return Completion{Chunks: []time.Duration{at}, InputTokens: int(reply.Usage.Input)}, nil
 }
 
 // readCompletion reads a stream of events. It calls elapsed to time each chunk as it arrives.
@@ -111,31 +119,51 @@ func readCompletion(body io.Reader, request Request, elapsed func() time.Duratio
 type assembly struct {
 	Completion
 	request      Request
+	events       int
 	finishReason string
-	// plain matches chunks like the latest one that had only text: no usage and no finish reason.
+	// plain matches chunks like the latest one that had only a token: no usage and no finish reason.
 	plain template
+}
+
+type usage struct {
+	Input  uint32 `json:"prompt_tokens"`
+	Output uint32 `json:"completion_tokens"`
 }
 
 type chunk struct {
 	Choices []struct {
 		Text         string
+		Delta        delta
 		FinishReason string `json:"finish_reason"`
 		Logprobs     struct {
 			Tokens []string
 			Top    []map[string]float64 `json:"top_logprobs"`
 		}
 	}
-	Usage *struct {
-		Input  uint32 `json:"prompt_tokens"`
-		Output uint32 `json:"completion_tokens"`
-	}
+	Usage *usage
 	Error any
 	// Object is "error" in the error events of older releases.
 	Object string
 }
 
+// delta is what a chunk adds to a chat's answer.
+type delta struct {
+	Role, Reasoning  string
+	Content          any
+	ReasoningContent string         `json:"reasoning_content"`
+	ToolCalls        []struct{}     `json:"tool_calls"`
+	FunctionCall     map[string]any `json:"function_call"`
+}
+
+// hasToken follows vllm bench serve. A special token decodes to no text, so empty content counts, except in the
+// opening chunk, which has the role.
+func (d delta) hasToken() bool {
+	return d.Content != nil && (d.Content != "" || d.Role == "") ||
+		d.Reasoning != "" || d.ReasoningContent != "" || len(d.ToolCalls) > 0 || len(d.FunctionCall) > 0
+}
+
 func (a *assembly) add(data []byte, at time.Duration) error {
-	if len(a.Chunks) > a.request.MaxTokens+spareChunks {
+	if a.events++; a.events > a.request.MaxTokens+spareChunks {
 		return errMalformed
 	}
 	if a.plain.matches(data) {
@@ -147,7 +175,9 @@ func (a *assembly) add(data []byte, at time.Duration) error {
 		return errMalformed
 	}
 	if next.Error != nil || next.Object == "error" {
-		return &Failure{Cause: "error event", advice: codeOf(data)}
+		f := &Failure{Cause: "error event"}
+		f.advice, f.said = reasonOf(data)
+		return f
 	}
 	if next.Usage != nil {
 		a.InputTokens, a.OutputTokens = int(next.Usage.Input), int(next.Usage.Output)
@@ -156,10 +186,11 @@ func (a *assembly) add(data []byte, at time.Duration) error {
 		return nil
 	}
 	choice := next.Choices[0]
-	a.Chunks = append(a.Chunks, at)
-	if choice.FinishReason != "" {
-		a.finishReason = choice.FinishReason
+	a.finishReason = cmp.Or(choice.FinishReason, a.finishReason)
+	if a.request.Route == v1alpha1.RouteChat && !choice.Delta.hasToken() {
+		return nil
 	}
+	a.Chunks = append(a.Chunks, at)
 	if !a.request.KeepAnswer && next.Usage == nil && choice.FinishReason == "" {
 		a.plain.learn(data)
 	}
@@ -174,12 +205,12 @@ func (a *assembly) add(data []byte, at time.Duration) error {
 
 func (a *assembly) whole() (Completion, error) {
 	switch {
+	case a.finishReason == "abort" || a.finishReason == "error":
+		return Completion{}, errAborted
 	case len(a.Chunks) == 0:
 		return Completion{}, errNoChunk
 	case a.finishReason == "":
 		return Completion{}, errUnfinished
-	case a.finishReason == "abort" || a.finishReason == "error":
-		return Completion{}, errAborted
 	case a.finishReason == "length" && a.OutputTokens == 0:
 		a.OutputTokens = a.request.MaxTokens
 	}

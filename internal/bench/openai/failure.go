@@ -1,25 +1,27 @@
 package openai
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"regexp"
+
+	"catnap.dev/catnap/internal/units"
 )
 
-// Failure is how a request failed. It never repeats a server's message, which may quote the
-// prompt or the key.
+// Failure is how a request failed. It quotes no prompt and no key.
 type Failure struct {
-	// Cause is a short class, by which failures are counted.
+	// Cause is a short class, such as "HTTP 503".
 	Cause string
 	// Status is 0 unless the server refused the request.
 	Status int
 	advice string
+	// said is the server's message, until explain has moved what is safe of it into advice.
+	said string
 }
 
 func (f *Failure) Error() string {
@@ -32,7 +34,7 @@ func (f *Failure) Error() string {
 const (
 	causeNoAnswer = "no answer"
 	causeCut      = "cut stream"
-	maxErrorBytes = 64 << 10
+	maxErrorBytes = 1 << 20
 )
 
 // ErrSilent means that the server sent nothing for SilenceTimeout.
@@ -40,12 +42,9 @@ var ErrSilent = &Failure{Cause: "timed out", advice: "the server sent nothing fo
 
 var (
 	errMalformed  = &Failure{Cause: "malformed answer", advice: "it is not what OpenAI's API sends"}
-	errNoChunk    = &Failure{Cause: "no chunk", advice: "the server did not stream a completion"}
+	errNoChunk    = &Failure{Cause: "no chunk", advice: "the server streamed no token"}
 	errUnfinished = &Failure{Cause: "no finish reason"}
 	errAborted    = &Failure{Cause: "aborted", advice: "the engine gave up on the request"}
-
-	errorCode     = regexp.MustCompile(`^[a-z]+(_[a-z]+){1,4}$`)
-	contextLength = regexp.MustCompile(`maximum (?:context|model) length (?:is|of) ([0-9]{1,9})|max_model_len\W{0,3}(?:max_total_tokens=)?([0-9]{1,9})`)
 )
 
 // Refused reports whether the server rejected a request's fields as invalid.
@@ -54,34 +53,44 @@ func Refused(err error) bool {
 	return ok && (f.Status == http.StatusBadRequest || f.Status == http.StatusUnprocessableEntity)
 }
 
-func (f *Failure) lacksRoute() bool {
+// LacksRoute reports whether the server answered as it does for a route, or a model, that it does not have.
+func LacksRoute(err error) bool {
+	f, ok := errors.AsType[*Failure](err)
+	return ok && (f.Status == http.StatusNotFound || f.Status == http.StatusMethodNotAllowed || f.Status == http.StatusNotImplemented)
+}
+
+// lasting reports whether another try would fail too.
+func (f *Failure) lasting() bool {
 	return f == errMalformed || f.Status == http.StatusNotImplemented ||
 		f.Status != 0 && f.Status < http.StatusInternalServerError && f.Status != http.StatusTooManyRequests
 }
 
-func statusFailure(status int, body io.Reader) *Failure {
+func statusFailure(status int, path string, body io.Reader) *Failure {
 	text, _ := io.ReadAll(io.LimitReader(body, maxErrorBytes)) // The status says enough without it.
 	f := &Failure{Cause: fmt.Sprintf("HTTP %d", status), Status: status}
-	switch length := contextLength.FindSubmatch(text); {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		f.advice = "the API key is missing or wrong"
-	case status == http.StatusNotFound:
-		f.advice = "the server lacks the model, or the route"
-	case length != nil:
-		f.advice = fmt.Sprintf("prompt and answer exceed the model's context of %s%s tokens", length[1], length[2])
-	default:
-		f.advice = codeOf(text)
+	f.advice, f.said = reasonOf(text)
+	switch {
+	case status == http.StatusUnauthorized:
+		f.advice, f.said = "the API key is missing or wrong", ""
+	case status == http.StatusForbidden:
+		f.advice = cmp.Or(f.advice, "the API key is missing or wrong")
+	case LacksRoute(f):
+		f.advice = cmp.Or(f.advice, "the server lacks the route "+path+", or the model")
 	}
 	return f
 }
 
-// codeOf returns the code of an error in OpenAI's shape, if it is a name such as wake_timeout.
-func codeOf(body []byte) string {
-	var reply struct{ Error struct{ Code string } }
-	if json.Unmarshal(body, &reply) != nil || len(reply.Error.Code) > 40 {
-		return ""
+// explain adds the server's own reason to a failure, less what it quotes of the prompt or the key.
+func explain(err error, prompt any, key string) error {
+	f, ok := errors.AsType[*Failure](err)
+	if !ok || f.said == "" {
+		return err
 	}
-	return errorCode.FindString(reply.Error.Code)
+	reason := redact(f.said, prompt, key)
+	if f.advice != "" {
+		reason = f.advice + ": " + reason
+	}
+	return &Failure{Cause: f.Cause, Status: f.Status, advice: units.Clip(reason, maxReasonBytes/2)}
 }
 
 func transportFailure(ctx context.Context, cause string, err error) error {

@@ -30,6 +30,7 @@ func comparisonLayout(a, b *v1alpha1.BenchmarkReport) *document {
 	doc.section(2, "Summary", summary)
 
 	pairs, unpaired := pairUp(variantsA, variantsB)
+	doc.add(requestsAlert(pairs)...)
 	settingsDiff := settingsDiffTable(&a.Report, &b.Report, pairs)
 	doc.add(paragraph(noteIf(empty(settingsDiff) && len(pairs) > 0, "The specs and the environments are the same.")))
 	doc.section(2, "What differs besides the figures", settingsDiff)
@@ -39,7 +40,7 @@ func comparisonLayout(a, b *v1alpha1.BenchmarkReport) *document {
 
 	for _, p := range pairs {
 		both := []variant{p.a, p.b}
-		plots := slices.Concat(sleepCharts(both), phaseCharts(both), servingCharts(both))
+		plots := slices.Concat(sleepCharts(both), phaseCharts(both), servingCharts(both), swapCharts(both))
 		doc.section(2, p.title, append([]block{plots}, differences(p.a, p.b, keyMetrics(ratesOf(both...)))...)...)
 	}
 	doc.add(doc.legend())
@@ -104,7 +105,7 @@ func settingsDiffTable(a, b *v1alpha1.Report, pairs []pair) table {
 		if len(pairs) > 1 {
 			where = parenthesis(p.a.name)
 		}
-		for _, f := range slices.Concat(environmentFacts, []fact{levelFact, backendFact, sourceFact}) {
+		for _, f := range slices.Concat(environmentFacts, []fact{levelFact, backendFact, sourceFact, routeFact, samplingFact}, swapFacts) {
 			add(f.label+where, p.a.fact(f), p.b.fact(f))
 		}
 		add("Other traffic"+where, otherTraffic(p.a), otherTraffic(p.b))

@@ -70,8 +70,19 @@ func csvRun(report string, r *v1alpha1.Run) (rows [][]string) {
 			add(key{suite: suiteSleep, name: "memory_source"}, "", "", string(s.Memory.Source))
 		}
 	}
+	if route := routeOf(r); route != "" {
+		add(key{suite: suiteServing, name: "route"}, "", "", route.Path())
+	}
+	if sampling := samplingOf(r); sampling != "" {
+		add(key{suite: suiteServing, name: "sampling"}, "", "", sampling)
+	}
+	if s := r.Swap; s != nil {
+		add(key{suite: suiteSwap, name: "level"}, fmt.Sprint(s.Level), "", s.Backend)
+		add(key{suite: suiteSwap, name: "neighbour_level"}, fmt.Sprint(s.Neighbour.Level), "", s.Neighbour.Backend)
+		add(key{suite: suiteSwap, name: "neighbour_model"}, "", "", s.Neighbour.Model)
+	}
 	for _, f := range figuresOf(r) {
-		add(f.key, exact(f.value), f.unit, "")
+		add(f.key, exact(f.value), f.unit, noteIf(isTorchPeak(f.key), torchNote))
 	}
 	for _, result := range r.Serving {
 		for _, failure := range result.Failures {

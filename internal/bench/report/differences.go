@@ -11,8 +11,9 @@ func keyMetrics(rates []string) []metric {
 		memorySleeping, memoryFreed, memoryCheckpointed, checkpointHostRAM, meanCheckpoint, meanRestore, meanWake, meanFirstToken, coldStart,
 		loadTime, meanPrefill, meanPerToken, decodeThroughput,
 	}
+	metrics = append(metrics, means(swapParts)...)
 	for _, rate := range rates {
-		metrics = append(metrics, atRate(rate, outputThroughput, goodput, ttft.median(), ttft.p99(), tpot.median(), e2e.p99(), failed)...)
+		metrics = append(metrics, atRate(rate, requestThroughput, outputThroughput, goodput, ttft.median(), ttft.p99(), tpot.median(), e2e.p99(), failed)...)
 	}
 	return metrics
 }

@@ -14,6 +14,7 @@ const (
 	suiteSleep   = "sleep"
 	suitePhases  = "phases"
 	suiteServing = "serving"
+	suiteSwap    = "swap"
 )
 
 // key names a figure within a run. Only the serving suite has rates.
@@ -37,6 +38,9 @@ func figuresOf(run *v1alpha1.Run) []figure {
 	}
 	for i := range run.Serving {
 		c.serving(&run.Serving[i])
+	}
+	if run.Swap != nil {
+		c.swap(run.Swap)
 	}
 	return c.figures
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -30,6 +31,9 @@ func summarize(runs []v1alpha1.Run) v1alpha1.ReportSummary {
 			summary.Freed = resource.NewQuantity(units.RoundBytes(sleep.Memory.Freed.Value()), resource.BinarySI)
 		}
 	}
+	if swap := first.Swap; swap != nil {
+		summary.MeanSwap = roundedTime(&swap.FirstToken, swap.FirstToken.Mean)
+	}
 	if first.Phases != nil {
 		summary.DecodeTokensPerSecond = roundedThroughput(first.Phases.Decode.Throughput)
 	}
@@ -43,9 +47,10 @@ func summarize(runs []v1alpha1.Run) v1alpha1.ReportSummary {
 	return summary
 }
 
-// byOutput orders results by output throughput, which is 0 if the server counted no tokens.
+// byOutput orders results by output throughput, or by requests a second where there is none.
 func byOutput(a, b v1alpha1.ServingResult) int {
-	return compareNumbers(string(a.OutputTokensPerSecond), string(b.OutputTokensPerSecond))
+	return cmp.Or(compareNumbers(string(a.OutputTokensPerSecond), string(b.OutputTokensPerSecond)),
+		compareNumbers(string(a.RequestsPerSecond), string(b.RequestsPerSecond)))
 }
 
 func roundedTime(of *v1alpha1.Distribution, d metav1.Duration) *metav1.Duration {

@@ -1,9 +1,7 @@
 package report
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,16 +26,14 @@ func portable(r *v1alpha1.BenchmarkReport) *v1alpha1.BenchmarkReport {
 	}
 }
 
-// writeJSON writes one report as itself, and several as a list.
-func writeJSON(out *bytes.Buffer, reports []*v1alpha1.BenchmarkReport) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
+// asObject returns one report as itself, and several as a list.
+func asObject(reports []*v1alpha1.BenchmarkReport) any {
 	if len(reports) == 1 {
-		return encoder.Encode(portable(reports[0]))
+		return portable(reports[0])
 	}
 	list := metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}}
 	for _, r := range reports {
 		list.Items = append(list.Items, runtime.RawExtension{Object: portable(r)})
 	}
-	return encoder.Encode(list)
+	return list
 }

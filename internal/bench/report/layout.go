@@ -23,9 +23,12 @@ func standardLayout(r *v1alpha1.BenchmarkReport) *document {
 	doc.section(2, "Serving", servingCharts(servers),
 		servingTable(servers, completed, failed, requestThroughput, outputThroughput, totalThroughput))
 	for _, l := range []latency{ttft, tpot, itl, e2e} {
-		doc.add(servingTable(servers, l.mean(), l.median(), l.p99()))
+		if l == e2e || slices.ContainsFunc(servers, generates) {
+			doc.add(servingTable(servers, l.mean(), l.median(), l.p99()))
+		}
 	}
 	doc.add(furtherServingTables(servers)...)
+	doc.section(2, "Swap", swapFigures(variants)...)
 
 	closing(doc, &r.Report, variants)
 	return doc
@@ -56,8 +59,11 @@ func closing(doc *document, report *v1alpha1.Report, variants []variant) {
 
 // headlineTable gives the serving figures at the rate where the first run had the most output.
 func headlineTable(report *v1alpha1.Report, variants []variant) table {
-	metrics := []metric{memoryFreed, freedPercent, meanRestore, meanWake, meanFirstToken, coldStart, meanPrefill, decodeThroughput}
+	metrics := []metric{memoryFreed, freedPercent, meanRestore, meanWake, meanFirstToken, coldStart, swapFirstToken.mean(), meanPrefill, decodeThroughput}
 	if rate := canonicalRate(summarize(report.Runs).Rate); rate != "" {
+		if !slices.ContainsFunc(variants, generates) {
+			metrics = append(metrics, atRate(rate, requestThroughput, totalThroughput, e2e.median())...)
+		}
 		metrics = append(metrics, atRate(rate, outputThroughput, ttft.median(), tpot.median(), failed)...)
 	}
 	return metricTable(variants, measured(metrics, variants...))
@@ -85,6 +91,23 @@ func metricTable(variants []variant, metrics []metric) table {
 	t := table{Header: row("Figure", variants, func(v variant) string { return v.label })}
 	for _, m := range metrics {
 		t.add(row(m.heading(), variants, func(v variant) string { return v.number(m) })...)
+	}
+	return t
+}
+
+// sampleTable has a row for each sample of each repeat. noun is what a sample is called.
+func sampleTable(variants []variant, noun string, samples func(run) int, metrics func(index int) []metric) table {
+	t := table{Header: row("Sample", metrics(0), metric.heading)}
+	for _, v := range variants {
+		for _, r := range v.runs {
+			name := v.label
+			if len(v.runs) > 1 {
+				name += fmt.Sprint(", repeat ", r.Repeat)
+			}
+			for i := range samples(r) {
+				t.add(row(fmt.Sprintf("%s, %s %d", name, noun, i+1), metrics(i), func(m metric) string { return m.unit.number(r.sample(m)) })...)
+			}
+		}
 	}
 	return t
 }

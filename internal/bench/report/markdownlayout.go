@@ -29,6 +29,7 @@ func markdownLayout(r *v1alpha1.BenchmarkReport) *document {
 			addPhase(doc, v, p)
 		}
 	}
+	doc.section(1, "Swap Report", swapFigures(variants)...)
 	doc.add(heading{1, "Appendix"})
 	closing(doc, &r.Report, variants)
 	return doc

@@ -25,9 +25,9 @@ const (
 var Formats = []string{FormatTable, FormatMarkdown, FormatCSV, FormatJSON, FormatVLLMJSON, FormatHTML}
 
 // CheckFormat lets a command refuse a format before it does any work.
-func CheckFormat(format string) error {
-	if !slices.Contains(Formats, format) {
-		return fmt.Errorf("unknown format %q; use one of %s", format, strings.Join(Formats, ", "))
+func CheckFormat(format string, formats []string) error {
+	if !slices.Contains(formats, format) {
+		return fmt.Errorf("unknown format %q; use one of %s", format, strings.Join(formats, ", "))
 	}
 	return nil
 }
@@ -49,7 +49,7 @@ func Compare(w io.Writer, format string, a, b *v1alpha1.BenchmarkReport) error {
 
 func write(w io.Writer, format string, doc *document, reports ...*v1alpha1.BenchmarkReport) error {
 	var out bytes.Buffer
-	err := CheckFormat(format)
+	err := CheckFormat(format, Formats)
 	switch format {
 	case FormatTable:
 		writeTerminal(&out, doc)
@@ -60,17 +60,13 @@ func write(w io.Writer, format string, doc *document, reports ...*v1alpha1.Bench
 	case FormatCSV:
 		err = writeCSV(&out, reports)
 	case FormatJSON:
-		err = writeJSON(&out, reports)
+		err = WriteJSON(&out, asObject(reports), "  ")
 	case FormatVLLMJSON:
 		err = writeVLLM(&out, reports)
 	}
 	if err != nil {
 		return err
 	}
-	written := out.Bytes()
-	if format == FormatJSON || format == FormatVLLMJSON {
-		written = PrintableJSON(written)
-	}
-	_, err = w.Write(written)
+	_, err = out.WriteTo(w)
 	return err
 }

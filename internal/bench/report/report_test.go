@@ -69,7 +69,7 @@ func TestEveryFormatNamesWhatWasMeasured(t *testing.T) {
 func TestSparseReportsRender(t *testing.T) {
 	hollow := reportOf("hollow", v1alpha1.Run{
 		Sleep: &v1alpha1.SleepResult{Memory: &v1alpha1.MemoryStatus{Awake: mib(0), Freed: mib(0)}}, Phases: &v1alpha1.PhasesResult{},
-		Serving: []v1alpha1.ServingResult{{Rate: "inf"}},
+		Serving: []v1alpha1.ServingResult{{Rate: "inf"}}, Swap: &v1alpha1.SwapResult{},
 	})
 	reports := []*v1alpha1.BenchmarkReport{{}, reportOf("bare", v1alpha1.Run{}), hollow, failedReport(), variantsReport()}
 	for _, format := range Formats {
@@ -113,6 +113,15 @@ func TestEveryFormatWithSleepFiguresShowsCheckpoints(t *testing.T) {
 		g.Expect(render(g, format, plainReport())).NotTo(MatchRegexp("(?i)checkpoint|restore|backend"), format)
 	}
 	g.Expect(render(g, FormatTable, plainReport(), r)).To(MatchRegexp(`Mean restore \(ms\) +n/a +555`))
+}
+
+func TestPyTorchsPeaksSayWhatTheyLeaveOut(t *testing.T) {
+	g, r := NewWithT(t), plainReport()
+	r.Report.Runs[0].Phases.Decode.Memory.MaxReserved = mib(1200)
+	for _, format := range []string{FormatTable, FormatMarkdown, FormatHTML, FormatCSV} {
+		g.Expect(render(g, format, r)).To(MatchRegexp(`(?s)KV\scache.+data-parallel.+resets`), format)
+		g.Expect(render(g, format, plainReport())).NotTo(ContainSubstring("PyTorch"), format)
+	}
 }
 
 func TestARateThatIsListedTwiceKeepsBothResults(t *testing.T) {

@@ -23,8 +23,7 @@ func alerts(report *v1alpha1.Report, prefix string) []block {
 	if report.Outcome == v1alpha1.BenchmarkFailed {
 		blocks = append(blocks, alert(prefix+"The benchmark failed: "+cmp.Or(report.Failure, "the report gives no cause")))
 	}
-	variants := variantsOf(report)
-	if len(thatRan(suiteSleep, variants))+len(thatRan(suitePhases, variants))+len(thatRan(suiteServing, variants)) == 0 {
+	if !slices.ContainsFunc(report.Runs, v1alpha1.Run.HasResults) {
 		blocks = append(blocks, alert(prefix+"No suite finished, so there are no figures."))
 	}
 	return blocks

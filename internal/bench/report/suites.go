@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"catnap.dev/catnap/api/v1alpha1"
 )
@@ -106,22 +107,25 @@ func cycleWake(index int) metric {
 // cycleTable has a row for each sleep cycle of each repeat.
 func cycleTable(variants []variant) table {
 	withCheckpoint := madeCheckpoints(variants...)
-	t := table{Header: row("Sample", cycleMetrics(0, withCheckpoint), metric.heading)}
-	for _, v := range variants {
-		for _, r := range v.runs {
-			if r.Sleep == nil {
-				continue
-			}
-			name := v.label
-			if len(v.runs) > 1 {
-				name += fmt.Sprint(", repeat ", r.Repeat)
-			}
-			for i := range r.Sleep.Cycles {
-				t.add(row(fmt.Sprint(name, ", cycle ", i+1), cycleMetrics(i, withCheckpoint), func(m metric) string { return m.unit.number(r.sample(m)) })...)
-			}
+	return sampleTable(variants, "cycle", func(r run) int {
+		if r.Sleep == nil {
+			return 0
 		}
-	}
-	return t
+		return len(r.Sleep.Cycles)
+	}, func(index int) []metric { return cycleMetrics(index, withCheckpoint) })
+}
+
+// torchNote says what PyTorch's peaks leave out.
+const torchNote = "max_reserved and max_allocated are PyTorch's own counters. They leave out the CUDA context, a KV cache outside " +
+	"PyTorch's allocator (the default in vLLM 0.35.0), and every data-parallel engine but the first. " +
+	"vLLM resets them during a start, so in load_model they cover only its end."
+
+func isTorchPeak(k key) bool {
+	return k.suite == suitePhases && (strings.HasSuffix(k.name, "_max_reserved") || strings.HasSuffix(k.name, "_max_allocated"))
+}
+
+func (v variant) hasTorchPeaks() bool {
+	return slices.ContainsFunc(v.runs, func(r run) bool { return slices.ContainsFunc(slices.Collect(maps.Keys(r.values)), isTorchPeak) })
 }
 
 func phasesNote(variants []variant, suite *v1alpha1.PhasesSuite) paragraph {
@@ -131,6 +135,9 @@ func phasesNote(variants []variant, suite *v1alpha1.PhasesSuite) paragraph {
 	note := "load_model is from the engine's last start. max_ram sums all the engine's processes. An MB here is 1,000,000 bytes."
 	if suite != nil {
 		note = fmt.Sprintf("Batches of %d, with %d tokens in and %d out. %s", suite.BatchSize, suite.InputTokens, suite.OutputTokens, note)
+	}
+	if slices.ContainsFunc(variants, variant.hasTorchPeaks) {
+		note += " " + torchNote
 	}
 	return paragraph(note)
 }
@@ -186,6 +193,7 @@ func servingTable(variants []variant, metrics ...metric) table {
 
 func furtherServingTables(variants []variant) []block {
 	return []block{
+		requestsNote(variants),
 		servingTable(variants, goodput, duration, inputTokens, outputTokens),
 		servingTable(variants, lateness.mean(), lateness.p99(), lateness.max()),
 		paragraph(noteIf(len(variants) > 0, "Lateness is how far the load generator itself fell behind its schedule.")),

@@ -1,11 +1,13 @@
 package report
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/mattn/go-runewidth"
 )
@@ -24,18 +26,24 @@ func Printable(text string) string {
 	return out.String()
 }
 
-// PrintableJSON is Printable for encoded JSON, in which Go escapes only the ASCII control characters. The
-// decoded values do not change.
-func PrintableJSON(encoded []byte) []byte {
-	safe := make([]byte, 0, len(encoded))
-	for _, r := range string(encoded) {
+// WriteJSON writes a value and a line break, all on one line if indent is empty. It escapes what Printable
+// does, where Go alone escapes only the ASCII control characters.
+func WriteJSON(out io.Writer, value any, indent string) error {
+	var encoded, safe bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range encoded.String() {
 		if r > ' ' && isTerminalControl(r) {
-			safe = fmt.Appendf(safe, `\u%04x`, r)
+			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {
-			safe = utf8.AppendRune(safe, r)
+			safe.WriteRune(r)
 		}
 	}
-	return safe
+	_, err := safe.WriteTo(out)
+	return err
 }
 
 func isTerminalControl(r rune) bool {

@@ -30,10 +30,10 @@ func TestPrintable(t *testing.T) {
 	NewWithT(t).Expect(Printable("é猫\x1b[2J\r\n\u009b\u202e\xff")).To(Equal(`é猫\x1b[2J\r\n\u009b\u202e` + "\ufffd"))
 }
 
-func TestPrintableJSONKeepsTheValues(t *testing.T) {
-	g := NewWithT(t)
-	g.Expect(string(PrintableJSON([]byte("{\n \"a\": \"é\u009b2J\x7f\u202e\"\n}")))).To(Equal("{\n \"a\": \"é\\u009b2J\\u007f\\u202e\"\n}"))
-	g.Expect(render(g, FormatJSON, reportOf("a\u009bb"))).To(ContainSubstring(`a\u009bb`))
+func TestJSONIsPrintableAndKeepsItsValues(t *testing.T) {
+	g, out := NewWithT(t), new(strings.Builder)
+	g.Expect(WriteJSON(out, map[string]string{"a": "é\u009b2J\x7f\u202e"}, " ")).To(Succeed())
+	g.Expect(out.String()).To(Equal("{\n \"a\": \"é\\u009b2J\\u007f\\u202e\"\n}\n"))
 }
 
 func TestWideTablesContinueBelow(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,7 @@ func thresholdsOf(t *v1alpha1.Thresholds) []threshold {
 	return []threshold{
 		{"maxWake", "the slowest wake call", maxWake, timeLimit(t.MaxWake)},
 		{"maxFirstTokenFromSleep", "the slowest first token from sleep", maxFirstToken, timeLimit(t.MaxFirstTokenFromSleep)},
+		{"maxFirstTokenInSwap", "the slowest first token in a swap", swapFirstToken.max(), timeLimit(t.MaxFirstTokenInSwap)},
 		{"minFreedPercent", "the share of GPU memory freed", freedPercent, wholeLimit(t.MinFreedPercent)},
 		{"minDecodeTokensPerSecond", "the decode throughput", decodeThroughput, wholeLimit(t.MinDecodeTokensPerSecond)},
 		{"maxP99TTFT", "the P99 TTFT", ttft.p99(), timeLimit(t.MaxP99TTFT)},
@@ -50,46 +52,73 @@ func wholeLimit(n *int32) *float64 {
 	return new(float64(*n))
 }
 
-func missedThresholds(report *v1alpha1.Report) []string {
-	if report.Spec.Thresholds == nil {
+// limits returns the thresholds that a spec sets.
+func limits(spec *v1alpha1.ModelBenchmarkSpec) []threshold {
+	if spec.Thresholds == nil {
 		return nil
 	}
-	runs := make([]run, len(report.Runs))
-	for i := range report.Runs {
-		runs[i] = newRun(&report.Runs[i])
-	}
-	var missed []string
-	for _, t := range thresholdsOf(report.Spec.Thresholds) {
-		if t.limit == nil {
-			continue
+	return slices.DeleteFunc(thresholdsOf(spec.Thresholds), func(t threshold) bool { return t.limit == nil })
+}
+
+// plannedVariants returns the variants that ran, and then those that never did.
+func plannedVariants(report *v1alpha1.Report) []variant {
+	variants := variantsOf(report)
+	for _, planned := range report.Spec.Variants {
+		if !slices.ContainsFunc(variants, func(v variant) bool { return v.name == planned.Name }) {
+			variants = append(variants, variant{name: planned.Name})
 		}
-		if miss := t.check(report, runs); miss != "" {
-			missed = append(missed, fmt.Sprintf("%s is %s, but %s %s", t.field, t.exact(*t.limit), t.subject, miss))
+	}
+	if len(variants) == 0 {
+		return []variant{{}}
+	}
+	return variants
+}
+
+// missedThresholds has a sentence for each missed threshold, with a clause for each variant that missed it.
+func missedThresholds(report *v1alpha1.Report) (missed []string) {
+	variants := plannedVariants(report)
+	for _, t := range limits(&report.Spec) {
+		var clauses []string
+		for _, v := range variants {
+			clauses = appendNew(clauses, t.check(report, v))
+		}
+		if len(clauses) > 0 {
+			missed = append(missed, fmt.Sprintf("%s is %s, but %s was %s", t.field, t.exact(*t.limit), t.subject, strings.Join(clauses, " and ")))
 		}
 	}
 	return missed
 }
 
-// check describes the worst figure past the limit, or else the first missing figure. It returns "" if the
-// threshold is met.
-func (t threshold) check(report *v1alpha1.Report, runs []run) string {
+// VariantsThatMissed names the variants that missed a threshold. It is empty for a benchmark of the model itself.
+func VariantsThatMissed(report *v1alpha1.Report) (names []string) {
+	for _, v := range plannedVariants(report) {
+		if slices.ContainsFunc(limits(&report.Spec), func(t threshold) bool { return t.check(report, v) != "" }) {
+			names = appendNew(names, v.name)
+		}
+	}
+	return names
+}
+
+// check describes a variant's worst figure past the limit, or else its first missing figure. It returns "" if the
+// variant meets the threshold.
+func (t threshold) check(report *v1alpha1.Report, v variant) string {
 	var worstMiss, firstGap string
 	worst := *t.limit
-	for _, r := range runs {
+	for _, r := range v.runs {
 		for _, rate := range t.rates(&report.Spec, r) {
 			where, values := parenthesis(place(report, r.Run, rate)), r.sample(t.metric.at(rate))
 			if len(values) == 0 {
-				firstGap = cmp.Or(firstGap, "was not measured"+where)
+				firstGap = cmp.Or(firstGap, "not measured"+where)
 			}
 			for _, value := range values {
 				if t.worse(value, worst) {
-					worst, worstMiss = value, "was "+t.rounded(value)+where
+					worst, worstMiss = value, t.rounded(value)+where
 				}
 			}
 		}
 	}
-	if planned := plannedRuns(&report.Spec); len(runs) < planned {
-		firstGap = cmp.Or(firstGap, fmt.Sprintf("was not measured (the report has %d of %d runs)", len(runs), planned))
+	if planned := max(1, int(report.Spec.Repeats)); len(v.runs) < planned {
+		firstGap = cmp.Or(firstGap, fmt.Sprintf("not measured (%s has %d of %s)", v.description(), len(v.runs), Plural(planned, "run")))
 	}
 	return cmp.Or(worstMiss, firstGap)
 }

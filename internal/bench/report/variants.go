@@ -66,7 +66,7 @@ func (v variant) amount(m metric) string { return m.unit.amount(v.sample(m)) }
 // ran says whether any repeat finished a suite.
 func (v variant) ran(suite string) bool {
 	return slices.ContainsFunc(v.runs, func(r run) bool {
-		return map[string]bool{suiteSleep: r.Sleep != nil, suitePhases: r.Phases != nil, suiteServing: len(r.Serving) > 0}[suite]
+		return map[string]bool{suiteSleep: r.Sleep != nil, suitePhases: r.Phases != nil, suiteServing: len(r.Serving) > 0, suiteSwap: r.Swap != nil}[suite]
 	})
 }
 

@@ -9,12 +9,11 @@ import (
 
 // writeVLLM writes a line for each serving result, with the keys of vllm bench serve --save-result.
 func writeVLLM(out *bytes.Buffer, reports []*v1alpha1.BenchmarkReport) error {
-	encoder := json.NewEncoder(out)
 	for _, report := range reports {
 		for i := range report.Report.Runs {
 			r := &report.Report.Runs[i]
 			for _, result := range r.Serving {
-				if err := encoder.Encode(vllmResult(report, r, &result)); err != nil {
+				if err := WriteJSON(out, vllmResult(report, r, &result), ""); err != nil {
 					return err
 				}
 			}
@@ -29,8 +28,8 @@ func vllmResult(report *v1alpha1.BenchmarkReport, r *v1alpha1.Run, result *v1alp
 	e, rate := r.Environment, canonicalRate(result.Rate)
 	object := map[string]any{
 		"date":            report.Report.CompletionTime.UTC().Format("20060102-150405"),
-		"endpoint_type":   "openai",
-		"backend":         "openai",
+		"endpoint_type":   vllmBackends[routeOf(r)],
+		"backend":         vllmBackends[routeOf(r)],
 		"label":           orNull(r.Variant),
 		"model_id":        e.Model,
 		"tokenizer_id":    e.Model,
@@ -44,6 +43,7 @@ func vllmResult(report *v1alpha1.BenchmarkReport, r *v1alpha1.Run, result *v1alp
 		"repeat":       r.Repeat,
 		"gpu":          orNull(e.GPU),
 		"vllm_version": orNull(e.VLLMVersion),
+		"sampling":     orNull(samplingOf(r)),
 		"simulated":    simulated(e),
 	}
 	if suite := report.Report.Spec.Serving; suite != nil {

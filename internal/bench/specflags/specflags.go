@@ -23,6 +23,7 @@ const (
 	Sleep   = "sleep"
 	Phases  = "phases"
 	Serving = "serving"
+	Swap    = "swap"
 )
 
 const maxRates = 16
@@ -41,12 +42,16 @@ type Flags struct {
 	sleepIterations int32
 	sleepCheckpoint bool
 
+	neighbour      string
+	swapIterations int32
+
 	iterations, batchSize int32
 
 	requests, maxConcurrency, rangePercent int32
 	rates                                  []string
 	burstiness                             string
 	goodTTFT, goodTPOT, goodE2E            time.Duration
+	request                                requestFlags
 }
 
 type bounds struct {
@@ -58,12 +63,14 @@ type bounds struct {
 // needs lists groups of flags, each with the suites of which one must run for the flags to have an effect.
 var needs = []struct{ suites, flags []string }{
 	{[]string{Sleep}, []string{"sleep-iterations", "sleep-checkpoint"}},
+	{[]string{Swap}, []string{"neighbour", "swap-iterations"}},
 	{[]string{Phases}, []string{"iterations", "batch-size"}},
 	{[]string{Serving}, []string{"requests", "rates", "burstiness", "max-concurrency", "range-percent", "goodput-ttft", "goodput-tpot", "goodput-e2e"}},
+	{[]string{Serving}, []string{"route", "temperature", "repetition-penalty", "ignore-eos"}},
 	{[]string{Phases, Serving}, []string{"input-tokens", "output-tokens"}},
 }
 
-// Add adds the flags to a command that offers Phases, Serving and perhaps Sleep.
+// Add adds the flags to a command that offers Phases, Serving and perhaps Sleep and Swap.
 func Add(command *pflag.FlagSet, offered ...string) *Flags {
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
 	set.SortFlags = false
@@ -83,6 +90,11 @@ func Add(command *pflag.FlagSet, offered ...string) *Flags {
 		set.BoolVar(&f.sleepCheckpoint, "sleep-checkpoint", false, "sleep: also checkpoint the engine in each sleep, and time that and the restore")
 	}
 
+	if slices.Contains(offered, Swap) {
+		set.StringVar(&f.neighbour, "neighbour", "", "swap: the `model` to take the GPU from, in the same pool and namespace")
+		number(&f.swapIterations, "swap-iterations", 3, 1, 100, "swap: timed swaps")
+	}
+
 	number(&f.iterations, "iterations", 10, 1, 1000, "phases: timed batches")
 	number(&f.batchSize, "batch-size", 1, 1, 256, "phases: prompts in a batch")
 
@@ -94,6 +106,7 @@ func Add(command *pflag.FlagSet, offered ...string) *Flags {
 	set.DurationVar(&f.goodTTFT, "goodput-ttft", 0, "serving: a good request's longest time to the first token")
 	set.DurationVar(&f.goodTPOT, "goodput-tpot", 0, "serving: a good request's longest time per output token")
 	set.DurationVar(&f.goodE2E, "goodput-e2e", 0, "serving: a good request's longest time to the last token")
+	f.request.add(set)
 	command.AddFlagSet(set)
 	return f
 }
@@ -117,10 +130,12 @@ func (f *Flags) OutputTokens() *int32 { return unlessZero(f.outputTokens) }
 // Validate names the first flag that is wrong.
 func (f *Flags) Validate() error {
 	switch {
-	case f.Runs(Sleep) && !slices.Contains(f.offered, Sleep):
-		return errors.New("--suites takes serving and phases; the sleep suite needs a ModelBenchmark")
+	case (f.Runs(Sleep) || f.Runs(Swap)) && !slices.Contains(f.offered, Sleep):
+		return errors.New("--suites takes serving and phases; sleep and swap need a ModelBenchmark")
 	case len(f.suites) == 0 || slices.ContainsFunc(f.suites, func(suite string) bool { return !slices.Contains(f.offered, suite) }):
 		return errors.New("--suites takes any of " + strings.Join(f.offered, ", "))
+	case f.Runs(Swap) && f.neighbour == "":
+		return errors.New("the swap suite needs --neighbour, the model to take the GPU from")
 	}
 	for _, need := range needs {
 		if i := slices.IndexFunc(need.flags, f.set.Changed); i >= 0 && !slices.ContainsFunc(need.suites, f.Runs) {
@@ -135,7 +150,7 @@ func (f *Flags) Validate() error {
 	if f.Runs(Phases) && f.outputTokens == 1 {
 		return errors.New("--output-tokens must be 2 at least for the phases suite, whose prefill takes the first")
 	}
-	return f.validateLoad()
+	return cmp.Or(f.validateLoad(), f.validateRequests())
 }
 
 func (f *Flags) validateLoad() error {
@@ -167,6 +182,9 @@ func (f *Flags) Spec() *v1alpha1.ModelBenchmarkSpec {
 	if f.Runs(Sleep) {
 		spec.Sleep = &v1alpha1.SleepSuite{Iterations: f.sleepIterations, Checkpoint: f.sleepCheckpoint}
 	}
+	if f.Runs(Swap) {
+		spec.Swap = &v1alpha1.SwapSuite{NeighbourRef: v1alpha1.LocalRef{Name: f.neighbour}, Iterations: f.swapIterations}
+	}
 	if f.Runs(Phases) {
 		spec.Phases = &v1alpha1.PhasesSuite{
 			Iterations: f.iterations, BatchSize: f.batchSize, InputTokens: cmp.Or(f.inputTokens, 128), OutputTokens: cmp.Or(f.outputTokens, 64),
@@ -183,6 +201,7 @@ func (f *Flags) serving() *v1alpha1.ServingSuite {
 	for _, rate := range f.rates {
 		suite.Rates = append(suite.Rates, intstr.Parse(strings.TrimSpace(rate)))
 	}
+	suite.Route, suite.Sampling = f.routeAndSampling()
 	suite.Goodput = unlessZero(v1alpha1.GoodputLimits{TTFT: limit(f.goodTTFT), TPOT: limit(f.goodTPOT), E2E: limit(f.goodE2E)})
 	suite.Dataset.Random = &v1alpha1.RandomDataset{
 		InputTokens: cmp.Or(f.inputTokens, 1024), OutputTokens: cmp.Or(f.outputTokens, 128), RangePercent: f.rangePercent,

@@ -37,7 +37,7 @@ func NewOptions(flags *pflag.FlagSet) *Options {
 	flags.StringVarP(&o.format, "output", "o", report.FormatTable, "one of "+strings.Join(report.Formats, ", "))
 	o.spec = specflags.Add(flags, specflags.Phases, specflags.Serving)
 	flags.StringVar(&o.shareGPT, "sharegpt", "", "serving: a ShareGPT `file` to take prompts from")
-	flags.StringVar(&o.jsonLines, "jsonl", "", "serving: a JSON Lines `file`, with \"prompt\" and optionally \"output_tokens\"")
+	flags.StringVar(&o.jsonLines, "jsonl", "", "serving: a `file` of prompts or conversations: JSON lines, a JSON array or CSV, plain or gzipped")
 	return o
 }
 
@@ -57,7 +57,7 @@ func (o *Options) baseURL() (string, error) {
 }
 
 func (o *Options) validate() error {
-	if err := report.CheckFormat(o.format); err != nil {
+	if err := report.CheckFormat(o.format, report.Formats); err != nil {
 		return fmt.Errorf("--output: %w", err)
 	}
 	if err := o.spec.Validate(); err != nil {

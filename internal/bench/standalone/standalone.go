@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,6 +17,7 @@ import (
 	"catnap.dev/catnap/internal/bench"
 	"catnap.dev/catnap/internal/bench/openai"
 	"catnap.dev/catnap/internal/bench/report"
+	"catnap.dev/catnap/internal/screen"
 	"catnap.dev/catnap/internal/units"
 )
 
@@ -45,7 +47,7 @@ func Run(ctx context.Context, o *Options, stdout, stderr io.Writer) error {
 	plan.Spec.ModelRef.Name = target.Model
 
 	result := v1alpha1.Report{Benchmark: reportName, Spec: *plan.Spec, Seed: plan.Seed, StartTime: metav1.Now(), Outcome: v1alpha1.BenchmarkComplete}
-	if result.Runs, err = repeat(ctx, target, plan, newBar(stderr)); err != nil {
+	if result.Runs, err = repeat(ctx, target, plan, screen.NewMeter(stderr, io.Discard)); err != nil {
 		result.Outcome, result.Failure = v1alpha1.BenchmarkFailed, err.Error()
 	}
 	if len(result.Runs) == 0 {
@@ -57,17 +59,17 @@ func Run(ctx context.Context, o *Options, stdout, stderr io.Writer) error {
 }
 
 // repeat runs the plan once for each repeat, and returns the runs that have a result.
-func repeat(ctx context.Context, target bench.Target, plan bench.Plan, bar bar) ([]v1alpha1.Run, error) {
-	defer bar.clear()
+func repeat(ctx context.Context, target bench.Target, plan bench.Plan, meter *screen.Meter) ([]v1alpha1.Run, error) {
+	defer meter.Clear()
 	var runs []v1alpha1.Run
 	for i := range plan.Spec.Repeats {
 		run, err := bench.Run(ctx, target, plan, func(p bench.Progress) {
 			if plan.Spec.Repeats > 1 {
 				p.Step = fmt.Sprintf("run %d: %s", i+1, p.Step)
 			}
-			bar.show(p)
+			meter.Show(p.String(), time.Now())
 		})
-		if run.Phases != nil || len(run.Serving) > 0 {
+		if run.HasResults() {
 			run.Repeat, run.Environment.Model = i+1, target.Model
 			runs = append(runs, run)
 		}

@@ -17,7 +17,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"catnap.dev/catnap/api/v1alpha1"
-	"catnap.dev/catnap/internal/bench"
 )
 
 // serve lists one model, and calls a function with the number of each completion.
@@ -71,6 +70,15 @@ func TestAReportSaysWhereItsDatasetWas(t *testing.T) {
 		HaveField("Spec.Serving.Dataset.JSONLines.Volume", And(HaveField("HostPath.Path", filepath.Dir(path)), HaveField("Path", "p.jsonl"))))
 }
 
+func TestFlagsSetTheRouteAndTheSampling(t *testing.T) {
+	g, url := NewWithT(t), serve(t, func(int32) {})
+	report, err := run(t.Context(), t, "--url "+url+" --requests 1 --temperature 0.7 --repetition-penalty 2 --ignore-eos=false")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(json.Marshal(report.Runs[0].Sampling)).To(MatchJSON(`{"temperature": "0.7", "repetitionPenalty": 2}`))
+	_, err = run(t.Context(), t, "--url "+url+" --route Chat")
+	g.Expect(err).To(MatchError(ContainSubstring("the server lacks the route /v1/chat/completions")))
+}
+
 func TestAnInterruptKeepsWhatHadFinished(t *testing.T) {
 	g := NewWithT(t)
 	ctx, interrupt := context.WithCancel(t.Context())
@@ -107,17 +115,16 @@ func TestErrorsNameTheFlag(t *testing.T) {
 		"--goodput-ttft 0s":                 "--goodput-ttft must be above 0",
 		"--jsonl a --sharegpt b":            "give only one of --sharegpt and --jsonl",
 		"--jsonl a --input-tokens 4":        "--input-tokens is for made-up prompts",
+		"--route responses":                 "--route takes",
+		"--suites phases --route chat":      "--route needs serving",
+		"--temperature 2.5":                 "--temperature must be",
+		"--repetition-penalty 0":            "--repetition-penalty must be",
+		"--route embeddings --ignore-eos":   "--ignore-eos is not for --route embeddings",
 		"--jsonl absent":                    "absent: no such file",
 	} {
 		_, err := run(t.Context(), t, "--url "+url+" "+args)
 		NewWithT(t).Expect(err).To(MatchError(HavePrefix(want)), args)
 	}
-}
-
-func TestTheBarFitsItsTerminal(t *testing.T) {
-	g, half := NewWithT(t), bench.Progress{Step: "phases", Done: 5, Total: 10}
-	g.Expect(barLine(half, 80)).To(Equal("phases: 5 of 10 [===============               ]"))
-	g.Expect(barLine(half, 16)).To(Equal("phases: 5 of 10"))
 }
 
 // Routes are appended to the base, and errors may quote it.

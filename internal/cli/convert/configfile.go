@@ -5,11 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -24,13 +22,13 @@ func (c *conversion) readConfigFile(flags []flag, given settings) {
 	var found bool
 	if values, _ := flags[at].split(oneValue); len(values) == 1 {
 		file, _ := c.vars.resolve(values[0].text)
-		text, found = c.mountedFile(path.Clean(file))
+		text, _, found = c.mountedFile(c.engine, file)
 	}
 	if !found {
 		if !given.has("--model") || !given.has("--served-model-name") || !given.has("--port") {
 			c.refuse("--config", "may set the model, its names and its port, and its file is not in the input; add its ConfigMap with -f, or give the model, --served-model-name and --port as arguments")
 		}
-		c.note("--config", "is kept, but its file is not in the input; see that it sets no api-key, lora-modules or ssl-*")
+		c.change("--config", "is kept, but its file is not in the input; see that it sets no api-key, lora-modules or ssl-*")
 		return
 	}
 	entries, ok := parseConfig(text)
@@ -49,7 +47,7 @@ func (c *conversion) readConfigFile(flags []flag, given settings) {
 			c.refuse("--config", "its file sets api-key, which Catnap checks in vLLM's place; move it to %s, from a Secret", apiKeyVariable)
 		case !given.has(owned.name) && (len(f) > 1 || owned.arity == noValue):
 			given[owned.name] = f[1:]
-			c.note("--config", "%s was read from its file, where a change to it no longer has any effect", owned.name)
+			c.change("--config", "%s was read from its file, where a change to it no longer has any effect", owned.name)
 		}
 	}
 }
@@ -88,26 +86,4 @@ func configFlag(key string, entry any) flag {
 		}
 	}
 	return f
-}
-
-// mountedFile returns the text of a file in the engine's container, if it is mounted from a ConfigMap in the
-// input.
-func (c *conversion) mountedFile(file string) (string, bool) {
-	for _, mount := range c.engine.VolumeMounts {
-		below, mounted := strings.CutPrefix(file+"/", path.Clean(mount.MountPath)+"/")
-		at := slices.IndexFunc(c.pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && v.ConfigMap != nil })
-		if !mounted || at < 0 {
-			continue
-		}
-		source, key := c.pod.Volumes[at].ConfigMap, path.Join(mount.SubPath, below)
-		if item := slices.IndexFunc(source.Items, func(i corev1.KeyToPath) bool { return i.Path == key }); item >= 0 {
-			key = source.Items[item].Key
-		}
-		if configMap := lookUp[corev1.ConfigMap](c.in, "ConfigMap", c.namespace, source.Name); configMap != nil {
-			if text, found := configMap.Data[key]; found {
-				return text, true
-			}
-		}
-	}
-	return "", false
 }

@@ -5,9 +5,9 @@
 package convert
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
-	"strings"
+	"slices"
 
 	"catnap.dev/catnap/api/v1alpha1"
 )
@@ -19,64 +19,47 @@ type Document struct {
 	JSON   json.RawMessage
 }
 
-// Note describes something that was left out or changed, or that the user should check.
-type Note struct {
-	// Object is the input's kind and name.
-	Object string
-	// Fields are the paths or flags that the note is about. With none, it is about the whole object.
-	Fields []string
-	Text   string
+// Options apply to the whole input.
+type Options struct {
+	// Namespace is that of objects which have none. Image replaces that of every engine.
+	Namespace, Image string
 }
 
-// String formats the note without its object, which is printed as a heading above the notes.
-func (n Note) String() string {
-	if len(n.Fields) == 0 {
-		return n.Text
-	}
-	return strings.Join(n.Fields, ", ") + ": " + n.Text
-}
-
-// Result holds the models in the order of their workloads, and each object's notes together.
+// Result holds the models in the order of their workloads, and the notes in the order of their ranks.
 type Result struct {
 	Models []*v1alpha1.ModelDeployment
 	Notes  []Note
 }
 
-// Convert converts every workload that runs vLLM. Other objects are only read, for variables, files and
-// clashes of names. Objects without a namespace are put in the given one, which may be empty. If any workload
-// is refused there is no result, and the error has a line for each cause.
-func Convert(documents []Document, namespace string) (Result, error) {
-	in, err := readInput(documents, namespace)
+// Convert converts every workload that runs vLLM, and says what becomes of the objects around it. A workload
+// that cannot be converted gets a Refusal for each cause. The error is for an input that cannot be read at all.
+func Convert(documents []Document, options Options) (Result, error) {
+	in, err := readInput(documents, options)
 	if err != nil {
 		return Result{}, err
 	}
 	var result Result
-	var refusals []error
-	var conversions []*conversion
 	for _, o := range in.objects {
 		if c := convertWorkload(in, o); c != nil {
-			conversions = append(conversions, c)
-			result.Models = append(result.Models, c.model)
-			refusals = append(refusals, o.refusals...)
+			in.conversions, result.Models = append(in.conversions, c), append(result.Models, c.model)
 		}
 	}
-	if len(refusals) > 0 {
-		return Result{}, errors.Join(refusals...)
-	}
-	reviewNeighbours(in, conversions)
-	for _, o := range in.objects {
+	in.reviewNeighbours()
+	isEmpty := len(result.Models) == 0 && !slices.ContainsFunc(in.objects, (*object).isRefused)
+	// Within a rank, what stops a model comes before what stops one of its callers.
+	isWorkload := func(o *object) bool { return slices.Contains(workloadKinds, o.kind) && o.passedOver == "" }
+	others := slices.DeleteFunc(slices.Clone(in.objects), isWorkload)
+	for _, o := range append(slices.DeleteFunc(in.objects, func(o *object) bool { return !isWorkload(o) }), others...) {
+		switch {
+		case isEmpty && o.passedOver != "":
+			o.refuse("", "%s", o.passedOver)
+		case o.mayRunVLLM:
+			o.change("", "not converted: %s", o.passedOver)
+		case o.passedOver != "" || len(o.notes) == 0:
+			o.detail("", "not converted: %s", cmp.Or(o.passedOver, "keep it as it is"))
+		}
 		result.Notes = append(result.Notes, o.notes...)
 	}
-	if len(conversions) == 0 {
-		return Result{}, nothingToConvert(result.Notes)
-	}
+	slices.SortStableFunc(result.Notes, func(a, b Note) int { return cmp.Compare(a.Rank, b.Rank) })
 	return result, nil
-}
-
-func nothingToConvert(notes []Note) error {
-	lines := []error{errors.New("the input holds no Deployment or LeaderWorkerSet that runs vLLM")}
-	for _, note := range notes {
-		lines = append(lines, lineError("%s: %s", note.Object, note))
-	}
-	return errors.Join(lines...)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -115,10 +116,13 @@ func TestWhatWouldBeWrongIsRefused(t *testing.T) {
 		{script(strings.Repeat("(", maxTextBytes+1)), "longer than the limit of 64 KiB"},
 		{deployment(`containers: [{name: a, image: vllm/vllm-openai, args: [a]}, {name: b, image: vllm/vllm-openai, args: [b]}]`), "a second container"},
 		{deployment(`containers: [{name: vllm, image: i, args: [m, --port=81]}, {name: p, image: i, ports: [{containerPort: 8000}]}]`), "Catnap listens on port 8000"},
-		{deployment(`containers: [{name: web, image: nginx}]`), "holds no Deployment or LeaderWorkerSet that runs vLLM\nDeployment m: not converted"},
+		{deployment(`containers: [{name: web, image: nginx}]`), "Deployment m: none of its containers is seen to start vLLM"},
 		{`{kind: RayService, metadata: {name: r}}`, "Catnap does not run Ray"},
-		{`{kind: Pod, metadata: {name: "a\nb"}}`, `Pod a\nb: not converted`},
-		{strings.Replace(engine(`args: [m]`), "name: m}", `name: "a\nb"}`, 1), `Deployment a\nb: metadata.name: must be`},
+		{strings.Replace(engine(`args: [m]`), "name: m}", `name: "a b"}`, 1), `metadata.name: must be`},
+		{strings.Replace(engine(`args: [m]`), "name: m}", `name: m, namespace: "a; b"}`, 1), `metadata.namespace: must be`},
+		{strings.Replace(engine(`args: [m]`), "Deployment", "deployment", 1), "kind: must be spelled Deployment"},
+		{strings.Replace(engine(`args: [m]`), "containers", "Containers", 1), "spec.template.spec.Containers: unknown to this release of Catnap; check the spelling, the letter case"},
+		{engine(`Args: [m]`), "containers[0].Args: unknown"},
 		{`{replicaCount: 1}`, "test is no Kubernetes object"},
 		{strings.Replace(onRay, "bash /examples/multi-node-serving.sh leader", "test -e /up || ray start", 1), "starts a Ray cluster"},
 		{strings.Replace(onRay, "python3", "until ray status; do sleep 1; done; python3", 1), "starts a Ray cluster"},
@@ -132,8 +136,9 @@ func TestWhatWouldBeWrongIsRefused(t *testing.T) {
 	} {
 		t.Run(tc.want, func(t *testing.T) {
 			g := NewWithT(t)
-			result, err := Convert(documents(g, tc.input), "")
-			g.Expect(result).To(BeZero())
+			result, err := Convert(documents(g, tc.input), Options{})
+			g.Expect(result.Models).To(BeEmpty())
+			result.Notes = slices.DeleteFunc(result.Notes, func(n Note) bool { return n.Rank != Refusal })
 			g.Expect(said(g, result, err)).To(ContainSubstring(tc.want))
 		})
 	}
@@ -157,17 +162,6 @@ func TestOnlyAClaimsAccessModesAreRead(t *testing.T) {
 	NewWithT(t).Expect(notes).To(ContainSubstring("can be mounted on one node only"))
 }
 
-func TestAnOldImageIsKeptWithAWarning(t *testing.T) {
-	g := NewWithT(t)
-	const image = "rocm/vllm:rocm6.2_py3.9_vllm_0.6.4"
-	spec, notes := convertOne(g, deployment(`containers: [{name: e, image: "`+image+`", command: [vllm, serve, m]}]`))
-	g.Expect(spec.Image).To(Equal(image))
-	g.Expect(notes).To(SatisfyAll(ContainSubstring("holds vLLM 0.6.4, and this model needs 0.10.2"), ContainSubstring("will NOT START")))
-
-	_, notes = convertOne(g, strings.ReplaceAll(fixture(g, "group.yaml"), "v0.35.0", "v0.11.0"))
-	g.Expect(notes).To(ContainSubstring("holds vLLM 0.11.0, and this model needs 0.11.1"))
-}
-
 func TestOnlyTheStartOfRayLeavesAScript(t *testing.T) {
 	for script, want := range map[string]string{
 		"ray start --head && vllm serve m":                      "vllm serve m",
@@ -186,12 +180,12 @@ func TestThePodFollowsItsEnginesPortAndName(t *testing.T) {
    startupProbe: {tcpSocket: {port: api}}, readinessProbe: {httpGet: {port: 81, path: /load}}},
   {name: s, image: i, args: [--upstream=127.0.0.1:81, --other=db:81], env: [{name: CPUS, valueFrom: {resourceFieldRef: {containerName: e, resource: limits.cpu}}}]}]`))
 	g.Expect(yaml.Marshal(spec.Template.Spec.Containers)).To(MatchYAML(`[
-  {name: vllm, resources: {}, ports: [{name: api, containerPort: 8000}], readinessProbe: {httpGet: {port: 8000, path: /health}}},
+  {name: vllm, resources: {}, ports: [{name: api, containerPort: 8000}]},
   {name: s, image: i, resources: {}, args: [--upstream=127.0.0.1:8000, --other=db:81], env: [{name: CPUS, valueFrom: {resourceFieldRef: {containerName: vllm, resource: limits.cpu, divisor: "0"}}}]}]`))
 	g.Expect(notes).To(SatisfyAll(
 		ContainSubstring("containers[1].args: still has the number 81"),
-		ContainSubstring("containers[0].livenesProbe: left out: unknown"),
-		ContainSubstring("containers[0].startupProbe: left out"),
+		ContainSubstring("stop Deployment m: spec.template.spec.containers[0].livenesProbe: left out: unknown"),
+		ContainSubstring("containers[0].readinessProbe: left out"),
 	))
 }
 

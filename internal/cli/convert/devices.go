@@ -8,21 +8,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"catnap.dev/catnap/internal/operator/workload"
-	"catnap.dev/catnap/internal/vllm"
 )
 
 var (
 	// sleepingAccelerator matches the resources of the vendors on whose devices vLLM can sleep.
 	sleepingAccelerator = regexp.MustCompile(`^(nvidia|amd)\.com/`)
 	cpuImage            = regexp.MustCompile(`[-_/:]cpu\b`)
-	// imageVersion finds vLLM's release in an image's tag. It skips tags that may be the image's own version.
-	imageVersion  = regexp.MustCompile(`(?:/vllm-(?:openai|tpu|cpu)[\w-]*:v|:.*vllm[-_]?v?)(0\.\d{1,4}\.\d{1,4})`)
-	oldestVersion = version.MustParseGeneric("0.10.2")
-	// oldestForNodes is the first release with --nnodes.
-	oldestForNodes = version.MustParseGeneric("0.11.1")
 )
 
 func gpusOf(container *corev1.Container) resource.Quantity {
@@ -50,35 +43,13 @@ func (c *conversion) carryDevices() {
 	case len(devices) > 0 && !slices.ContainsFunc(devices, sleepingAccelerator.MatchString):
 		c.disableSleep(field, "vLLM is not known to sleep on "+strings.Join(devices, " or "))
 	case len(others) > 0:
-		c.note(field, "%s is kept here, as spec.gpus counts only %s. Sleep is untested on it; if the engine fails, set spec.sleep.mode to Disabled", strings.Join(others, " and "), workload.GPUResource)
+		c.change(field, "%s is kept here, as spec.gpus counts only %s. Sleep is untested on it; if the engine fails, set spec.sleep.mode to Disabled", strings.Join(others, " and "), workload.GPUResource)
 	case gpus > 0:
 	case len(resources.Claims) > 0:
-		c.note(field, "the claims are kept here, so spec.gpus is 0. If they are for no GPU, set spec.sleep.mode to Disabled")
+		c.change(field, "the claims are kept here, so spec.gpus is 0. If they are for no GPU, set spec.sleep.mode to Disabled")
 	case cpuImage.MatchString(c.model.Spec.Image):
 		c.disableSleep(field, "vLLM cannot sleep on a CPU")
 	default:
-		c.note(field, "has no GPU, so spec.gpus is 0. If the model runs on a CPU, set spec.sleep.mode to Disabled")
-	}
-}
-
-func (c *conversion) carryImage() {
-	field, image := c.inEngine("image"), c.engine.Image
-	c.model.Spec.Image, c.engine.Image = image, ""
-	oldest := oldestVersion
-	if c.nodes > 1 {
-		oldest = oldestForNodes
-	}
-	match := imageVersion.FindStringSubmatch(image)
-	if match == nil {
-		c.note(field, "its tag names no release of vLLM; see that it holds %s or later", oldest)
-		return
-	}
-	release, err := version.ParseGeneric(match[1])
-	switch {
-	case err == nil && release.LessThan(oldest):
-		c.oldImage = true
-		c.note(field, "is kept, but holds vLLM %s, and this model needs %s or later to start; change spec.image, and see that the new release takes spec.args", release, oldest)
-	case vllm.KeepsWeightsOnGPU(match[1]):
-		c.note(field, "vLLM %s leaves the weights on the GPU when it sleeps; use 0.17 or later", match[1])
+		c.change(field, "has no GPU, so spec.gpus is 0. If the model runs on a CPU, set spec.sleep.mode to Disabled")
 	}
 }

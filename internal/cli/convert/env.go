@@ -25,7 +25,7 @@ func (c *conversion) takeAPIKey(keys []word) {
 	}
 	if len(keys) == 0 {
 		if len(c.vars.unseen) > 0 {
-			c.note(c.inEngine("envFrom"), "is kept, but not all of its sources are in the input. If one sets %s the pod will not start; add it with -f, and convert again", apiKeyVariable)
+			c.change(c.inEngine("envFrom"), "is kept, but not all of its sources are in the input. If one sets %s the pod will not start; add it with -f, and convert again", apiKeyVariable)
 		}
 		return
 	}
@@ -35,7 +35,7 @@ func (c *conversion) takeAPIKey(keys []word) {
 		return known && value == "" && key.source == ""
 	})
 	if len(keys) == 0 {
-		c.note(field, "left out: it is empty, so the model needs no key")
+		c.detail(field, "left out: it is empty, so the model needs no key")
 		return
 	}
 	if len(keys) > 1 {
@@ -46,11 +46,11 @@ func (c *conversion) takeAPIKey(keys []word) {
 	// A reference that names no entry would make a key of every entry.
 	if ref := c.vars.secretBehind(keys[0].text); ref != nil && ref.Key != "" {
 		spec.APIKeySecretRef = ref
-		c.note(field, "is now spec.apiKeySecretRef. The key also guards /tokenize and the other routes outside /v1, and its Secret must exist")
+		c.change(field, "is now spec.apiKeySecretRef. The key also guards /tokenize and the other routes outside /v1, and its Secret must exist")
 		return
 	}
 	spec.APIKeySecretRef = &v1alpha1.APIKeySecretRef{Name: c.name + "-api-key", Key: "api-key"}
-	c.note(field, "left out: Catnap takes the key only from a Secret, and refuses every request until you run: kubectl create secret generic %s --from-literal=%s=KEY",
+	c.stop(field, "left out: Catnap takes the key only from a Secret, and refuses every request until you run: kubectl create secret generic %s --from-literal=%s=KEY",
 		spec.APIKeySecretRef.Name+c.namespaceFlag(), spec.APIKeySecretRef.Key)
 }
 
@@ -66,7 +66,7 @@ func (c *conversion) takeNamedKeys(field string, keys []word) {
 	for i := range keys {
 		fmt.Fprintf(&entries, " --from-literal=caller-%d=KEY%[1]d", i+1)
 	}
-	c.note(field, "left out: Catnap takes these %d keys from a Secret of their own, whose entries name the callers. It refuses every request until you run: kubectl create secret generic %s%s",
+	c.stop(field, "left out: Catnap takes these %d keys from a Secret of their own, whose entries name the callers. It refuses every request until you run: kubectl create secret generic %s%s",
 		len(keys), ref.Name+c.namespaceFlag(), entries.String())
 }
 
@@ -102,17 +102,16 @@ func (c *conversion) carryEnv() {
 		field := c.inEngine(fmt.Sprintf("env[%d]", i))
 		switch value := strings.ToLower(env.Value); {
 		case env.Name == apiKeyVariable:
-			c.note(field, "%s is left out: Catnap checks the key, so probes, hooks and other variables can no longer read it", env.Name)
+			c.detail(field, "%s is left out: Catnap checks the key, so probes, hooks and other variables can no longer read it", env.Name)
 			continue
 		case env.Name == "VLLM_SERVER_DEV_MODE":
-			c.note(field, "%s is left out: Catnap sets it, and keeps the development routes to itself", env.Name)
-			continue
+			c.detail(field, "%s is kept, for the /render routes and /inference/v1/generate. Catnap keeps /sleep and the other development routes to itself", env.Name)
 		case env.Name == "VLLM_ALLOW_RUNTIME_LORA_UPDATING" && value != "0" && value != "false":
-			c.note(field, "%s is kept, but adapters that are loaded at run time will NOT be served; list them in spec.adapters, and remove the sidecar or job that loads them", env.Name)
+			c.stop(field, "%s is kept, but adapters that are loaded at run time will NOT be served; list them in spec.adapters, and remove the sidecar or job that loads them", env.Name)
 		case strings.Contains(value, "expandable_segments:true"):
-			c.note(field, "%s is kept, but with expandable segments a sleep may fail or free nothing; remove the setting", env.Name)
+			c.change(field, "%s is kept, but with expandable segments a sleep may fail or free nothing; remove the setting", env.Name)
 		case secretName.MatchString(env.Name) && value != "" && !strings.Contains(value, "$("):
-			c.note(field, "%s is kept, with its value in plain text; take it from a Secret instead", env.Name)
+			c.change(field, "%s is kept, with its value in plain text; take it from a Secret instead", env.Name)
 		}
 		spec.Env = append(spec.Env, env)
 	}
@@ -122,6 +121,6 @@ func (c *conversion) carryEnv() {
 	fromSecret := slices.ContainsFunc(c.vars.unseen, func(s corev1.EnvFromSource) bool { return s.SecretRef != nil })
 	if c.vars.defined[apiKeyVariable].imported || fromSecret && spec.APIKeySecretRef != nil {
 		c.engine.Env = []corev1.EnvVar{{Name: apiKeyVariable}}
-		c.note(c.inEngine("envFrom"), "is kept, with an empty %s over it, as Catnap checks the key", apiKeyVariable)
+		c.detail(c.inEngine("envFrom"), "is kept, with an empty %s over it, as Catnap checks the key", apiKeyVariable)
 	}
 }

@@ -253,16 +253,12 @@ func (e *expander) evaluate(args []*syntax.Word) (*expander, *syntax.CallExpr) {
 		text.WriteByte(' ')
 	}
 	file, err := parseShell(text.String())
-	if err != nil || len(file.Stmts) != 1 || file.Stmts[0].Background || len(file.Stmts[0].Redirs) > 0 {
-		return nil, nil
-	}
-	call, _ := file.Stmts[0].Cmd.(*syntax.CallExpr)
-	if call == nil || len(call.Assigns) > 0 {
+	if err != nil || len(file.Stmts) != 1 || !isPlainCall(file.Stmts[0]) {
 		return nil, nil
 	}
 	inner := *e
 	inner.text = text.String()
-	return &inner, call
+	return &inner, callOf(file.Stmts[0])
 }
 
 // quoteForEval writes a call as an argument of eval, with the deferred expansions back in place.

@@ -52,11 +52,11 @@ func engine(fields string) string {
 	return deployment(`containers: [{name: vllm, image: "vllm/vllm-openai:v0.35.0", ` + fields + `}]`)
 }
 
-// said returns the notes or the error, which never hold the secret.
+// said returns the error, or the notes with their ranks, which never hold the secret.
 func said(g Gomega, result Result, err error) string {
 	var lines []string
 	for _, note := range result.Notes {
-		lines = append(lines, note.Object+": "+note.String())
+		lines = append(lines, []string{"refusal", "stop", "change", "detail"}[note.Rank]+" "+note.String())
 	}
 	if err != nil {
 		lines = append(lines, err.Error())
@@ -67,8 +67,8 @@ func said(g Gomega, result Result, err error) string {
 }
 
 func convertOne(g Gomega, manifests string) (_ *v1alpha1.ModelDeploymentSpec, notes string) {
-	result, err := Convert(documents(g, manifests), "")
+	result, err := Convert(documents(g, manifests), Options{})
 	g.Expect(err).NotTo(HaveOccurred(), manifests)
-	g.Expect(result.Models).To(HaveLen(1))
+	g.Expect(result.Models).To(HaveLen(1), said(g, result, nil))
 	return &result.Models[0].Spec, said(g, result, nil)
 }

@@ -20,8 +20,8 @@ func FuzzFlags(f *testing.F) {
 			t.Skip()
 		}
 		g, args := NewWithT(t), strings.Split(line, " ")
-		result, err := Convert(withText(g, engine(`command: [vllm, serve], args: TEXT`), args), "")
-		if err != nil {
+		result, err := Convert(withText(g, engine(`command: [vllm, serve], args: TEXT`), args), Options{})
+		if err != nil || result.Models == nil {
 			return
 		}
 		var want []string
@@ -48,8 +48,8 @@ func FuzzConfigFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		g := NewWithT(t)
 		manifests := strings.Replace(configFile("TEXT"), "[--config,", "[m, --served-model-name=n, --config,", 1)
-		result, err := Convert(withText(g, manifests, text), "")
-		if err != nil {
+		result, err := Convert(withText(g, manifests, text), Options{})
+		if err != nil || result.Models == nil {
 			return
 		}
 		g.Expect(result.Models[0].Spec).To(And(

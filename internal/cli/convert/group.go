@@ -9,86 +9,52 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
-const (
-	groupPath      = "spec.leaderWorkerTemplate"
-	groupNameLabel = "leaderworkerset.sigs.k8s.io/name"
-)
+const groupPath = "spec.leaderWorkerTemplate"
 
-// leaderWorkerSet has the fields that are converted. The fields of type any are decoded only so that they do
-// not count as unknown.
-type leaderWorkerSet struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Replicas *int32 `json:"replicas"`
-		Group    struct {
-			Size           int32                   `json:"size"`
-			Leader         *corev1.PodTemplateSpec `json:"leaderTemplate"`
-			Worker         corev1.PodTemplateSpec  `json:"workerTemplate"`
-			RestartPolicy  any                     `json:"restartPolicy"`
-			SubGroupPolicy any                     `json:"subGroupPolicy"`
-			Claims         []any                   `json:"volumeClaimTemplates"`
-			ClaimRetention any                     `json:"persistentVolumeClaimRetentionPolicy"`
-		} `json:"leaderWorkerTemplate"`
-		RolloutStrategy any `json:"rolloutStrategy"`
-		StartupPolicy   any `json:"startupPolicy"`
-		NetworkConfig   any `json:"networkConfig"`
-	} `json:"spec"`
-	Status any `json:"status"`
+// groupSpec has what is converted of a LeaderWorkerSet's template.
+type groupSpec struct {
+	Size   int32                   `json:"size"`
+	Leader *corev1.PodTemplateSpec `json:"leaderTemplate"`
+	Worker corev1.PodTemplateSpec  `json:"workerTemplate"`
+	Claims []any                   `json:"volumeClaimTemplates"`
 }
 
-func (c *conversion) group() bool {
-	var set leaderWorkerSet
-	if !c.decodeStrictly(&set) {
-		return false
-	}
-	group := &set.Spec.Group
-	c.model.Spec.Replicas, c.nodes = set.Spec.Replicas, cmp.Or(group.Size, 1)
+// group converts a LeaderWorkerSet, and reports whether it runs vLLM.
+func (c *conversion) group(group *groupSpec) bool {
+	c.nodes = cmp.Or(group.Size, 1)
 	if c.nodes < 1 || c.nodes > maxNodes {
 		c.refuse(groupPath+".size", "must be from 1 to %d", maxNodes)
 	}
 	if len(group.Claims) > 0 {
 		c.refuse(groupPath+".volumeClaimTemplates", "has no place in a ModelDeployment; use ephemeral volumes, or a claim that many nodes can mount")
 	}
-	c.carryMetadata(&set.ObjectMeta)
-	c.leftOut(slices.Concat(
-		c.fieldsExcept("spec", "replicas", "leaderWorkerTemplate"),
-		c.fieldsExcept(groupPath, "size", "leaderTemplate", "workerTemplate"),
-	), "Catnap starts, restarts and replaces each group as one")
 	if group.Leader == nil {
-		return c.carryTemplate(&group.Worker, groupPath+".workerTemplate")
+		return c.carryTemplate(&group.Worker, groupPath+".workerTemplate.")
 	}
-	// A decoded pod template always converts.
-	leaderFields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(group.Leader)
-	workerFields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&group.Worker)
 	if c.nodes > 1 {
 		c.removeRay(&group.Leader.Spec)
 	}
-	if !c.carryTemplate(group.Leader, groupPath+".leaderTemplate") {
+	if !c.carryTemplate(group.Leader, groupPath+".leaderTemplate.") {
 		return false
 	}
-	if len(c.refusals) == 0 && c.nodes > 1 {
+	if !c.isRefused() && c.nodes > 1 {
 		c.checkWorker(&group.Worker)
 	}
-	if different := differences(groupPath+".workerTemplate", leaderFields, workerFields); different != nil {
-		c.noteAll(different, "differs from the leader's, and every pod of a group is now made from the leader's template; add to spec.template what the workers need")
-	}
+	c.noteAll(Change, differences(groupPath+".workerTemplate", get(c.fields, groupPath+".leaderTemplate"), get(c.fields, groupPath+".workerTemplate")),
+		"differs from the leader's, and every pod of a group is now made from the leader's template; add to spec.template what the workers need")
 	return true
 }
 
 // checkWorker refuses a group whose pods cannot all be made from one template.
 func (c *conversion) checkWorker(template *corev1.PodTemplateSpec) {
-	worker := newConversion(c.in, c.object)
-	worker.templatePath, worker.pod = groupPath+".workerTemplate", &template.Spec
+	worker := &conversion{object: c.object, in: c.in, templatePrefix: groupPath + ".workerTemplate.", pod: &template.Spec}
 	if i := slices.IndexFunc(worker.pod.Containers, func(k corev1.Container) bool { return usesRay(&k) }); c.removedRay && i >= 0 {
 		worker.engine, worker.enginePath = &worker.pod.Containers[i], worker.inPod(fmt.Sprintf("containers[%d]", i))
 	} else if launch, runsVLLM := worker.findEngine(); launch == nil {
 		if !runsVLLM {
-			c.refuse(worker.templatePath, "does not start vLLM, as every pod of a group must")
+			c.refuse(groupPath+".workerTemplate", "does not start vLLM, as every pod of a group must")
 		}
 		return
 	}
@@ -141,6 +107,6 @@ func (c *conversion) takeNodes(given settings) {
 	case c.nodes > 1:
 		c.model.Spec.Nodes = c.nodes
 	}
-	c.leftOut(slices.DeleteFunc([]string{"--nnodes", "--node-rank", "--master-addr"}, func(name string) bool { return !given.has(name) }),
-		"Catnap sets this for each pod, from spec.nodes")
+	c.noteAll(Detail, slices.DeleteFunc([]string{"--nnodes", "--node-rank", "--master-addr"}, func(name string) bool { return !given.has(name) }),
+		"left out: Catnap sets this for each pod, from spec.nodes")
 }

@@ -2,7 +2,6 @@ package convert
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"regexp"
@@ -10,9 +9,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"catnap.dev/catnap/api/v1alpha1"
-	"catnap.dev/catnap/internal/operator/workload"
 )
 
 const (
@@ -22,9 +18,13 @@ const (
 
 var (
 	defaultCommand = []string{"vllm", "serve"}
-	mentionsServer = regexp.MustCompile(`vllm\s+serve|vllm\.entrypoints\.`)
 
-	errNoServer = errors.New(`has no "vllm serve" that Catnap could add its flags to; write that command out, in place of a script's file or a wrapper`)
+	// ownPath matches a command that names where one image has vLLM.
+	ownPath = regexp.MustCompile(`^/\S+/(vllm|python[\d.]*( -u)? -m ` + cliModule + `) serve$`)
+	// program matches an argument that an image's entrypoint would run, and that is no model.
+	program = regexp.MustCompile(`(^|/)((ba)?sh|python[\d.]*|uv|uvicorn|sleep|tail|tritonserver)$|\.(sh|py)$`)
+
+	errNoServer = errors.New(`has no "vllm serve" that Catnap could add its flags to; write that command out, in place of a script's file, a wrapper or another server that is built on vLLM`)
 )
 
 // word is one of vLLM's arguments.
@@ -44,6 +44,8 @@ type launch struct {
 	script  *script
 	// change explains how the command differs from the original, if it does.
 	change string
+	// configMap names the ConfigMap that the script was read from, if any.
+	configMap string
 }
 
 // server is the part of a command line that names vLLM's server.
@@ -72,40 +74,7 @@ func findServer(argv []string) (server, bool) {
 	return server{}, false
 }
 
-// findEngine finds the container that runs vLLM. If runsVLLM is true and the launch is nil, the pod has been
-// refused.
-func (c *conversion) findEngine() (_ *launch, runsVLLM bool) {
-	var found *launch
-	var unreadablePath string
-	var unreadable error
-	for i := range c.pod.Containers {
-		container, at := &c.pod.Containers[i], c.inPod(fmt.Sprintf("containers[%d]", i))
-		vars := c.variablesOf(container)
-		switch launch, err := readLaunch(container, vars); {
-		case err == nil && found != nil:
-			c.refuse(at, "is a second container that starts vLLM; give each model a Deployment of its own, and let a GPUPool share the GPU")
-			return nil, true
-		case err == nil:
-			found, c.engine, c.enginePath, c.vars = launch, container, at, vars
-		case unreadable == nil && looksLikeEngine(container):
-			unreadablePath, unreadable = at, err
-		}
-	}
-	if found == nil && unreadable != nil {
-		c.refuse(unreadablePath+".command", "%v", unreadable)
-	}
-	return found, found != nil || unreadable != nil
-}
-
-// looksLikeEngine reports whether a container seems to run vLLM, and is not just a router or tool named after
-// it.
-func looksLikeEngine(container *corev1.Container) bool {
-	return container.Name == v1alpha1.EngineContainer ||
-		mentionsServer.MatchString(strings.Join(slices.Concat(container.Command, container.Args), " ")) ||
-		strings.Contains(container.Image+container.Name, "vllm") && len(workload.Accelerators(container.Resources)) > 0
-}
-
-func readLaunch(container *corev1.Container, vars *variables) (*launch, error) {
+func (c *conversion) readLaunch(container *corev1.Container, vars *variables) (*launch, error) {
 	argv := slices.Concat(container.Command, container.Args)
 	for i, arg := range argv {
 		if strings.ContainsAny(arg, marks) {
@@ -117,11 +86,14 @@ func readLaunch(container *corev1.Container, vars *variables) (*launch, error) {
 		return nil, errRay
 	}
 	l, err := readArgv(argv, vars)
+	if errors.Is(err, errNoServer) {
+		l, err = c.readScriptFile(container, argv, vars)
+	}
 	switch {
 	case len(container.Command) > 0:
 	case err == nil:
 		l.change = strings.TrimPrefix(l.change+"; the image's entrypoint no longer runs first, so add it to spec.command if it sets anything up", "; ")
-	case errors.Is(err, errNoServer) && reliesOnImage(container):
+	case errors.Is(err, errNoServer) && looksLikeEngine(container) && (len(argv) == 0 || flagName.MatchString(argv[0]) || !program.MatchString(argv[0])):
 		if len(argv) > 0 && argv[0] == "serve" {
 			argv = argv[1:]
 		}
@@ -131,15 +103,6 @@ func readLaunch(container *corev1.Container, vars *variables) (*launch, error) {
 		}, nil
 	}
 	return l, err
-}
-
-func reliesOnImage(container *corev1.Container) bool {
-	if strings.Contains(container.Image, "vllm-openai") || looksLikeEngine(container) {
-		return true
-	}
-	return strings.Contains(container.Image, "vllm") && slices.ContainsFunc(container.Args, func(arg string) bool {
-		return arg == "--model" || strings.HasPrefix(arg, "--model=")
-	})
 }
 
 func readArgv(argv []string, vars *variables) (*launch, error) {
@@ -183,10 +146,24 @@ func (c *conversion) carryLaunch(l *launch) {
 		}
 	}
 	if l.change != "" {
-		c.note(c.inEngine("command"), "%s", l.change)
+		rank := Detail
+		if len(c.engine.Command) == 0 && !strings.Contains(c.model.Spec.Image, "vllm/vllm-") {
+			rank = Change // The entrypoint of someone else's image may do more than start vLLM.
+		}
+		c.note(rank, c.inEngine("command"), "%s", l.change)
+	}
+	if l.configMap != "" {
+		c.change(c.inEngine("command"), "its script is copied from ConfigMap %s, where a change to it no longer has any effect", l.configMap)
 	}
 	if names := slices.Sorted(maps.Keys(c.vars.writtenOut)); names != nil {
-		c.note(c.inEngine("args"), "today's value of %s is written out; from now on, change vLLM's flags in spec.args, as the variable no longer sets them", strings.Join(names, " and "))
+		c.change(c.inEngine("args"), "today's value of %s is written out; from now on, change vLLM's flags in spec.args, as the variable no longer sets them", strings.Join(names, " and "))
+	}
+	if c.leavesImage && ownPath.MatchString(strings.Join(l.command, " ")) {
+		l.command = defaultCommand
+		if l.script != nil {
+			l.script.head = strings.Join(defaultCommand, " ")
+		}
+		c.detail(c.inEngine("command"), "vLLM's path in the old image is left out")
 	}
 	command := l.command
 	if l.script != nil {

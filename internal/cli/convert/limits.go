@@ -50,9 +50,9 @@ func (c *conversion) checkLimits() {
 		c.refuse("spec.replicas", "must be from 0 to %d", maxReplicas)
 	}
 	if spec.Image == "" || len(spec.Image) > maxModelLength || strings.ContainsAny(spec.Image, " \t\r\n") {
-		c.refuse(c.inEngine("image"), "must be an image reference with no spaces")
+		c.refuse(c.inEngine("image"), "must be an image reference with no spaces; give one with --image")
 	}
-	if len(c.refusals) == 0 && slices.ContainsFunc(append(spec.BaseNames(), spec.Model), func(name string) bool { return !modelName.MatchString(name) }) {
+	if !c.isRefused() && slices.ContainsFunc(append(spec.BaseNames(), spec.Model), func(name string) bool { return !modelName.MatchString(name) }) {
 		c.refuse(c.inEngine("args"), "the model or one of its names is empty, begins with a dash or has spaces around it")
 	}
 	c.checkAdapters()
@@ -81,9 +81,6 @@ func (c *conversion) checkAdapters() {
 
 func (c *conversion) checkPod() {
 	const reserved = "names that begin with catnap-, and the paths under /catnap, are Catnap's own; choose another"
-	if c.pod.RestartPolicy != "" {
-		c.refuse(c.inPod("restartPolicy"), "must be Always")
-	}
 	for i, volume := range c.pod.Volumes {
 		if strings.HasPrefix(volume.Name, "catnap-") {
 			c.refuse(c.inPod(fmt.Sprintf("volumes[%d]", i)), reserved)
@@ -93,8 +90,8 @@ func (c *conversion) checkPod() {
 		c.refuse(c.inEngine("volumeMounts"), reserved)
 	}
 	for path, container := range c.containers {
-		if container.Image == "" && container != c.engine {
-			c.refuse(path+".image", "is missing")
+		if (container.Image == "" || container.Name == "") && container != c.engine {
+			c.refuse(path, "needs a name and an image")
 		}
 		// A Deployment may repeat a variable, but a custom resource's pod template may not.
 		seen := map[string]bool{}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,9 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/control"
 )
+
+// containerKey matches the annotations whose keys name a container, and finds that name.
+var containerKey = regexp.MustCompile(`^(container\.apparmor\.security\.beta\.kubernetes\.io/|ad\.datadoghq\.com/|co\.elastic\.(?:logs|metrics)\.)([a-z0-9-]+)(.*)$`)
 
 // renameEngine renames the engine's container to vllm, by which Catnap finds it, and updates the pod's
 // references to the old name.
@@ -58,18 +62,19 @@ func (c *conversion) renameEngine() {
 	}
 	annotations := c.model.Spec.Template.Annotations
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		field, value := c.templatePath+".metadata.annotations."+key, annotations[key]
-		switch key {
-		case "kubectl.kubernetes.io/default-container":
-			rename(field, &value)
-			annotations[key] = value
-		case corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix + old:
+		field, value := c.templatePrefix+"metadata.annotations."+key, annotations[key]
+		if match := containerKey.FindStringSubmatch(key); match != nil && match[2] == old {
 			delete(annotations, key)
-			annotations[corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+v1alpha1.EngineContainer] = value
-			renamed = append(renamed, field)
+			annotations[match[1]+v1alpha1.EngineContainer+match[3]], renamed = value, append(renamed, field)
+		} else if strings.Contains(key, "container") && old != "" {
+			names := strings.Split(value, ",")
+			for i := range names {
+				rename(field, &names[i])
+			}
+			annotations[key] = strings.Join(names, ",")
 		}
 	}
-	c.noteAll(slices.Compact(renamed), "the container %s is now named %s, by which Catnap finds it; change any log query or policy that has the old name", old, v1alpha1.EngineContainer)
+	c.noteAll(Change, renamed, "the engine's container is now named %s; change any log query or policy that has the old name", v1alpha1.EngineContainer)
 }
 
 // removeDefaults removes the values that the API server filled in as defaults.
@@ -93,42 +98,51 @@ func (c *conversion) removeDefaults() {
 		remove(path+".terminationMessagePath", &container.TerminationMessagePath, corev1.TerminationMessagePathDefault)
 		remove(path+".terminationMessagePolicy", &container.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
 	}
-	c.leftOut(removed, "the API server fills in the same")
+	remove(c.inEngine("lifecycle"), &c.engine.Lifecycle, &corev1.Lifecycle{})
+	c.noteAll(Detail, removed, "left out: the API server fills in the same")
+
+	removed = nil
+	remove(c.inPod("restartPolicy"), &pod.RestartPolicy, pod.RestartPolicy)
+	remove(c.inPod("activeDeadlineSeconds"), &pod.ActiveDeadlineSeconds, pod.ActiveDeadlineSeconds)
+	c.noteAll(Change, removed, "left out: a model's pods run, and are restarted, until Catnap removes them")
 
 	removed = nil
 	remove(c.inPod("terminationGracePeriodSeconds"), &pod.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
-	c.leftOut(removed, "Kubernetes' default would cut long streams, and Catnap's lets them finish")
+	c.noteAll(Detail, removed, "left out: Kubernetes' default would cut long streams, and Catnap's lets them finish")
 }
 
 // reviewPod notes the pod's settings that are kept, but work differently under Catnap.
 func (c *conversion) reviewPod() {
 	pod, spec := c.pod, &c.model.Spec
 	if pod.EnableServiceLinks == nil {
-		c.note(c.inPod("enableServiceLinks"), "is not set, so Catnap turns it off; set it if a container reads *_SERVICE_HOST")
+		c.detail(c.inPod("enableServiceLinks"), "is not set, so Catnap turns it off; set it if a container reads *_SERVICE_HOST")
 	}
 	if pod.ServiceAccountName == "" && pod.AutomountServiceAccountToken == nil {
-		c.note(c.inPod("automountServiceAccountToken"), "is not set, so Catnap turns it off; set it if a container calls the Kubernetes API")
+		c.detail(c.inPod("automountServiceAccountToken"), "is not set, so Catnap turns it off; set it if a container calls the Kubernetes API")
+	}
+	if grace := pod.TerminationGracePeriodSeconds; grace != nil {
+		c.change(c.inPod("terminationGracePeriodSeconds"), "is kept, so a pod that stops cuts its answers after %d s; remove it to let them finish", *grace)
+	}
+	for i, spread := range pod.TopologySpreadConstraints {
+		if slices.ContainsFunc(spread.MatchLabelKeys, controllerLabel.MatchString) {
+			c.change(c.inPod(fmt.Sprintf("topologySpreadConstraints[%d]", i)), "spreads nothing, as each replica has a Deployment of its own; remove matchLabelKeys")
+		}
+	}
+	if len(pod.ReadinessGates) > 0 {
+		c.stop(c.inPod("readinessGates"), "is kept, so each start waits for a load balancer or a controller to pass the pod, which it may never do; remove it")
 	}
 	if pod.HostNetwork {
-		c.note(c.inPod("hostNetwork"), "is kept, so Catnap's ports %d and %d are the node's: one model fits on a node, and none beside an old pod that has either", control.ServingPort, control.Port)
-	}
-	if template := spec.Template; template.Labels["sidecar.istio.io/inject"] == "true" || template.Annotations["sidecar.istio.io/inject"] == "true" {
-		c.note(c.templatePath+".metadata", "the mesh must let the operator reach port %d of the pod, and the gateway port %d, by its address", control.Port, control.ServingPort)
+		c.change(c.inPod("hostNetwork"), "is kept, so Catnap's ports %d and %d are the node's: one model fits on a node, and none beside an old pod that has either", control.ServingPort, control.Port)
 	}
 	if limit, limited := c.engine.Resources.Limits[corev1.ResourceMemory]; limited && spec.Sleep.Mode != v1alpha1.SleepDisabled {
-		c.note(c.inEngine("resources.limits.memory"), "a sleep copies the weights to RAM, and if %s has no room for that, the model stays awake; its status then names the limit that it needs", limit.String())
+		c.change(c.inEngine("resources.limits.memory"), "a sleep copies the weights to RAM, and if %s has no room for that, the model stays awake; its status then names the limit that it needs", limit.String())
 	}
 	for i, volume := range pod.Volumes {
 		if volume.PersistentVolumeClaim == nil {
 			continue
 		}
-		// Decode only the access modes. The claim's quantities are unchecked, and a huge exponent takes hours
-		// to parse.
-		claim := lookUp[struct {
-			Spec struct{ AccessModes []string }
-		}](c.in, "PersistentVolumeClaim", c.namespace, volume.PersistentVolumeClaim.ClaimName)
-		if claim != nil && !slices.ContainsFunc(claim.Spec.AccessModes, func(mode string) bool { return strings.HasSuffix(mode, "Many") }) {
-			c.note(c.inPod(fmt.Sprintf("volumes[%d]", i)), "its claim can be mounted on one node only, so a new pod may wait for the old one, or for another replica, to go")
+		if modes := getText(c.lookUp("PersistentVolumeClaim", volume.PersistentVolumeClaim.ClaimName), "spec.accessModes"); modes != "" && !strings.Contains(modes, "Many") {
+			c.change(c.inPod(fmt.Sprintf("volumes[%d]", i)), "its claim can be mounted on one node only, so a new pod may wait for the old one, or for another replica, to go")
 		}
 	}
 }

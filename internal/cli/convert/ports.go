@@ -2,10 +2,10 @@ package convert
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -14,42 +14,12 @@ import (
 	"catnap.dev/catnap/internal/vllm"
 )
 
-const scrapePortAnnotation = "prometheus.io/port"
-
 var (
-	probePaths     = []string{vllm.PathHealth, vllm.PathMetrics, vllm.PathModels, vllm.PathVersion}
 	generatesText  = regexp.MustCompile(`/v1/(chat/completions|completions|embeddings|responses|messages)`)
-	callsDevRoutes = regexp.MustCompile(`/(v1/(un)?load_lora_adapter|wake_up|is_sleeping|reset_prefix_cache|collective_rpc)\b|:\d+/(sleep|ping|load)\b`)
+	callsDevRoutes = regexp.MustCompile(`/(v1/(un)?load_lora_adapter|wake_up|is_sleeping|reset_prefix_cache|collective_rpc)\b|:\d+/sleep\b`)
+	// portKey matches the key of a label or an annotation that holds ports.
+	portKey = regexp.MustCompile(`(\bport|Port)s?\b|_port\b`)
 )
-
-// action is what a probe or a hook does.
-type action struct {
-	field   string
-	exec    *corev1.ExecAction
-	httpGet *corev1.HTTPGetAction
-	tcp     *corev1.TCPSocketAction
-}
-
-func actionsOf(container *corev1.Container) (actions []action) {
-	probe := func(field string, p *corev1.Probe) {
-		if p != nil {
-			actions = append(actions, action{field, p.Exec, p.HTTPGet, p.TCPSocket})
-		}
-	}
-	hook := func(field string, h *corev1.LifecycleHandler) {
-		if h != nil {
-			actions = append(actions, action{field, h.Exec, h.HTTPGet, h.TCPSocket})
-		}
-	}
-	probe("startupProbe", container.StartupProbe)
-	probe("readinessProbe", container.ReadinessProbe)
-	probe("livenessProbe", container.LivenessProbe)
-	if container.Lifecycle != nil {
-		hook("lifecycle.postStart", container.Lifecycle.PostStart)
-		hook("lifecycle.preStop", container.Lifecycle.PreStop)
-	}
-	return actions
-}
 
 // text is a string in the pod's spec that may contain vLLM's address.
 type text struct {
@@ -86,13 +56,21 @@ func (c *conversion) movePort() {
 		return
 	}
 	old, serving := strconv.Itoa(int(c.port)), strconv.Itoa(control.ServingPort)
-	address := regexp.MustCompile(`(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]):` + old + `\b`)
+	address := regexp.MustCompile(`(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]|%%host%%):` + old + `\b`)
 	number := regexp.MustCompile(`\b` + old + `\b`)
 	var moved, stillOld []string
-	move := func(field string, port *intstr.IntOrString) {
-		if port.String() == old {
-			*port, moved = intstr.FromInt32(control.ServingPort), append(moved, field)
+	moveIn := func(field, value string, isPort bool) string {
+		changed := address.ReplaceAllString(value, "${1}:"+serving)
+		if isPort {
+			changed = number.ReplaceAllString(changed, serving)
 		}
+		if changed != value {
+			moved = append(moved, field)
+		}
+		if number.MatchString(changed) {
+			stillOld = append(stillOld, field)
+		}
+		return changed
 	}
 	for path, container := range c.containers {
 		for i := range container.Ports {
@@ -104,31 +82,23 @@ func (c *conversion) movePort() {
 			}
 		}
 		for _, a := range actionsOf(container) {
-			if a.httpGet != nil && a.httpGet.Host == "" {
-				move(path+"."+a.field, &a.httpGet.Port)
-			}
-			if a.tcp != nil && a.tcp.Host == "" {
-				move(path+"."+a.field, &a.tcp.Port)
+			if port := a.port(); port != nil && port.String() == old {
+				*port, moved = intstr.FromInt32(control.ServingPort), append(moved, path+"."+a.field)
 			}
 		}
 		for _, t := range c.textsOf(path, container) {
-			if address.MatchString(*t.value) {
-				*t.value, moved = address.ReplaceAllString(*t.value, "${1}:"+serving), append(moved, t.field)
-			}
-			if number.MatchString(*t.value) {
-				stillOld = append(stillOld, t.field)
-			}
+			*t.value = moveIn(t.field, *t.value, false)
 		}
 	}
-	if annotations := c.model.Spec.Template.Annotations; annotations[scrapePortAnnotation] == old {
-		annotations[scrapePortAnnotation], moved = serving, append(moved, c.templatePath+".metadata.annotations."+scrapePortAnnotation)
+	moveAll := func(field string, entries map[string]string) {
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			entries[key] = moveIn(c.templatePrefix+field+key, entries[key], portKey.MatchString(key))
+		}
 	}
-	if moved != nil {
-		c.noteAll(slices.Compact(moved), "port %s is changed to %s", old, serving)
-	}
-	if stillOld != nil {
-		c.noteAll(slices.Compact(stillOld), "still has the number %s; if anything reaches vLLM by it, change it to %s", old, serving)
-	}
+	moveAll("metadata.labels.", c.model.Spec.Template.Labels)
+	moveAll("metadata.annotations.", c.model.Spec.Template.Annotations)
+	c.noteAll(Detail, moved, "port %s is changed to %s", old, serving)
+	c.noteAll(Change, stillOld, "still has the number %s; if anything reaches vLLM by it, change it to %s", old, serving)
 }
 
 func (c *conversion) checkPortsAreFree() {
@@ -141,47 +111,21 @@ func (c *conversion) checkPortsAreFree() {
 			case port.ContainerPort == control.Port, port.ContainerPort == control.ServingPort && (!isEngine || declaresOld):
 				c.refuse(field, "Catnap listens on port %d; move what uses it to another", port.ContainerPort)
 			case isEngine && port.Name == "http" && port.ContainerPort != control.ServingPort:
-				c.note(field, "Catnap points the name http at port %d; rename this one if something else listens on it", control.ServingPort)
+				c.change(field, "Catnap points the name http at port %d; rename this one if something else listens on it", control.ServingPort)
 			}
 		}
 	}
 }
 
-func (c *conversion) isServingPort(port intstr.IntOrString) bool {
-	return port.IntValue() == control.ServingPort || slices.ContainsFunc(c.engine.Ports, func(p corev1.ContainerPort) bool {
-		return p.Name == port.String() && p.ContainerPort == control.ServingPort
-	})
-}
-
-// reviewProbes keeps the user's probes, but removes or changes those that would not work against the
-// supervisor.
-func (c *conversion) reviewProbes() {
-	var early []string
-	removeIfEarly := func(field string, probe **corev1.Probe) {
-		if *probe != nil && (*probe).TCPSocket != nil && c.isServingPort((*probe).TCPSocket.Port) {
-			*probe, early = nil, append(early, c.inEngine(field))
-		}
-	}
-	removeIfEarly("startupProbe", &c.engine.StartupProbe)
-	removeIfEarly("readinessProbe", &c.engine.ReadinessProbe)
-	c.leftOut(early, "the port now opens before the model is loaded, so Catnap adds a probe that waits for it")
-
-	for _, a := range actionsOf(c.engine) {
-		if get := a.httpGet; get != nil && c.isServingPort(get.Port) && !slices.Contains(probePaths, "/"+strings.TrimPrefix(get.Path, "/")) {
-			get.Path = vllm.PathHealth
-			c.note(c.inEngine(a.field), "its path is changed to %s, as Catnap does not serve the old one", vllm.PathHealth)
-		}
-	}
-	if probe := c.engine.LivenessProbe; probe != nil && probe.TCPSocket == nil {
-		c.note(c.inEngine("livenessProbe"), "is kept, but may fail while Catnap restarts the engine, and so end the requests that it holds; remove it to get Catnap's own")
-	}
+// reviewCalls notes the calls to vLLM from within its pod that no longer do what they did.
+func (c *conversion) reviewCalls() {
 	for path, container := range c.containers {
 		for _, t := range c.textsOf(path, container) {
 			if generatesText.MatchString(*t.value) {
-				c.note(t.field, "seems to send inference requests, each of which wakes the model and keeps it awake; ask %s instead", vllm.PathHealth)
+				c.change(t.field, "seems to send inference requests, each of which wakes the model and keeps it awake; ask %s instead", vllm.PathHealth)
 			}
 			if callsDevRoutes.MatchString(*t.value) {
-				c.note(t.field, "seems to call a route of vLLM's that Catnap answers with 404; remove the call")
+				c.stop(t.field, "seems to call a route of vLLM's that Catnap keeps to itself; remove the call")
 			}
 		}
 	}

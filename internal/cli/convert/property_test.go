@@ -101,9 +101,9 @@ func TestEveryFieldIsKeptOrNamed(t *testing.T) {
 		input, flags := randomDeployment(rand.New(rand.NewSource(seed)))
 		encoded, err := json.Marshal(input)
 		g.Expect(err).NotTo(HaveOccurred())
-		result, err := Convert([]Document{{JSON: encoded}}, "")
+		result, err := Convert([]Document{{JSON: encoded}}, Options{})
 		g.Expect(err).NotTo(HaveOccurred(), "seed %d", seed)
-		said(g, result, nil)
+		g.Expect(result.Models).To(HaveLen(1), "seed %d: %s", seed, said(g, result, nil))
 
 		// Only a note that owns up to a loss or a change excuses one.
 		var named []string

@@ -25,7 +25,7 @@ var (
 )
 
 func usesRay(container *corev1.Container) bool {
-	return startsRay.MatchString(strings.Join(slices.Concat(container.Command, container.Args), " "))
+	return startsRay.MatchString(commandLine(container))
 }
 
 // removeRay removes the commands that start Ray from a leader's script, if Ray only joined the group's GPUs
@@ -43,7 +43,7 @@ func (c *conversion) removeRay(leader *corev1.PodSpec) {
 		}
 		if text := withoutRayStart(argv[at]); mentionsServer.MatchString(text) && !startsRay.MatchString(text) && !asksRay.MatchString(text) {
 			argv[at], c.removedRay = text, true
-			c.note(fmt.Sprintf("%s.leaderTemplate.spec.containers[%d].command", groupPath, i),
+			c.change(fmt.Sprintf("%s.leaderTemplate.spec.containers[%d].command", groupPath, i),
 				"the start of Ray is left out, here and in the workers: Catnap does not run Ray, and joins the pods with vLLM's own executor (spec.nodes)")
 		}
 	}
@@ -80,7 +80,7 @@ func sequence(steps []*syntax.Stmt, statements ...*syntax.Stmt) []*syntax.Stmt {
 }
 
 func formsRay(statement *syntax.Stmt) bool {
-	call, _ := statement.Cmd.(*syntax.CallExpr)
+	call := callOf(statement)
 	if call == nil || len(call.Args) < 2 {
 		return false
 	}

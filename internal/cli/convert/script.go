@@ -116,7 +116,7 @@ func readScript(shell []string, text string, params []string, vars *variables) (
 
 // readCall returns how a statement starts vLLM, or nil if it does not.
 func (s *script) readCall(statement *syntax.Stmt) *launch {
-	call, _ := statement.Cmd.(*syntax.CallExpr)
+	call := callOf(statement)
 	if call == nil || len(call.Args) == 0 || slices.Contains(textCommands, call.Args[0].Lit()) {
 		return nil
 	}
@@ -154,36 +154,47 @@ func (s *script) readCall(statement *syntax.Stmt) *launch {
 func (c *conversion) carryScript(l *launch, inScript []word) []string {
 	s, field := l.script, c.inEngine("command")
 	if s.lostFlag || slices.Contains(s.expander.read, false) {
-		c.note(c.inEngine("args"), "arguments behind the script are left out, as it never gave them to vLLM; add to spec.args those that you meant")
+		c.change(c.inEngine("args"), "arguments behind the script are left out, as it never gave them to vLLM; add to spec.args those that you meant")
 	}
 	if l.command != nil && len(inScript) == 0 && s.onlyStartsVLLM() {
-		c.note(field, "the shell is left out, as it did nothing but start vLLM")
+		c.detail(field, "the shell is left out, as it did nothing but start vLLM")
 		return l.command
 	}
 	text, err := s.rewrite(inScript, l.command != nil)
 	if err != nil {
 		c.refuse(field, "%v", err)
 	}
-	c.note(field, `the script is kept in spec.command, and now gives vLLM "$@": the model, spec.args and Catnap's flags. It runs again at each restart of the engine`)
+	c.change(field, `the script is kept in spec.command, and now gives vLLM "$@": the model, spec.args and Catnap's flags. It runs again at each restart of the engine`)
 	if hidden := hiddenFlag.FindString(text); hidden != "" && len(inScript) > 0 {
 		c.refuse(field, "has a script that works out %s as it runs; write that flag out in vLLM's command line", hidden)
 	}
 	if readsFile.MatchString(s.text) {
-		c.note(field, "the script sources a file; see that it sets neither %s nor a variable that vLLM's arguments used", apiKeyVariable)
+		c.change(field, "the script sources a file; see that it sets neither %s nor a variable that vLLM's arguments used", apiKeyVariable)
 	}
 	if len(inScript) > 0 {
-		c.note(field, "some flags stay in the script, as only the shell can work them out. They now come last, so see that none is --served-model-name, --lora-modules, --api-key or --ssl-*")
+		c.change(field, "some flags stay in the script, as only the shell can work them out. They now come last, so see that none is --served-model-name, --lora-modules, --api-key or --ssl-*")
 	}
-	if !s.endsWithVLLM() {
-		c.note(field, "the script goes on beside or after vLLM; it must leave vLLM's log on its output, and end when vLLM does")
+	if !s.endsWithVLLM() && c.kind == "Job" {
+		c.refuse(field, "has a script that goes on beside or after vLLM, so the Job is a task and no server; leave it out of the input")
+	} else if !s.endsWithVLLM() {
+		c.change(field, "the script goes on beside or after vLLM; it must leave vLLM's log on its output, and end when vLLM does")
 	}
 	return slices.Concat(s.shell, []string{text, s.name})
 }
 
 func (s *script) onlyStartsVLLM() bool {
-	return len(s.file.Stmts) == 1 && s.file.Stmts[0] == s.statement && s.endsWithVLLM() && !s.evaluated &&
-		len(s.statement.Redirs) == 0 && len(s.statement.Cmd.(*syntax.CallExpr).Assigns) == 0 &&
+	return len(s.file.Stmts) == 1 && s.file.Stmts[0] == s.statement && s.endsWithVLLM() && !s.evaluated && isPlainCall(s.statement) &&
 		vllm.ShellProgram.MatchString(s.shell[0]) && !slices.ContainsFunc(s.shell, profileOption.MatchString)
+}
+
+func callOf(statement *syntax.Stmt) *syntax.CallExpr {
+	call, _ := statement.Cmd.(*syntax.CallExpr)
+	return call
+}
+
+// isPlainCall reports whether a statement only runs a program with arguments.
+func isPlainCall(statement *syntax.Stmt) bool {
+	return callOf(statement) != nil && len(callOf(statement).Assigns) == 0 && len(statement.Redirs) == 0 && !statement.Background
 }
 
 func (s *script) endsWithVLLM() bool {
@@ -210,7 +221,7 @@ func (s *script) rewrite(inScript []word, plainHead bool) (string, error) {
 	if s.evaluated {
 		call, passes = "eval "+s.expander.quoteForEval(call), 0
 	}
-	args := s.statement.Cmd.(*syntax.CallExpr).Args
+	args := callOf(s.statement).Args
 	start, end := args[0].Pos().Offset(), args[len(args)-1].End().Offset()
 	for _, redirect := range s.statement.Redirs {
 		if at := redirect.Pos().Offset(); at > start && at < end {

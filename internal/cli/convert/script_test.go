@@ -81,8 +81,8 @@ func FuzzScript(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, script string) {
 		g := NewWithT(t)
-		result, err := Convert(withText(g, scripted("TEXT"), script), "")
-		if err != nil {
+		result, err := Convert(withText(g, scripted("TEXT"), script), Options{})
+		if err != nil || result.Models == nil {
 			return
 		}
 		spec := result.Models[0].Spec

@@ -14,6 +14,9 @@ import (
 // splitsServing matches the settings of an engine that does only prefill, or only decode.
 var splitsServing = regexp.MustCompile(`kv_producer|kv_consumer|NixlConnector`)
 
+// placeholder matches what envsubst, a Go template or a person was meant to replace.
+var placeholder = regexp.MustCompile(`\$[{(A-Z]|\{\{|<[\w-]+>`)
+
 // settings holds the values of the owned flags. As in vLLM, the last of a repeated flag counts.
 type settings map[string][]word
 
@@ -29,12 +32,17 @@ func (c *conversion) takeOwnedFlags(words []word) (others []flag) {
 	for _, f := range groupFlags(words) {
 		name := f.name()
 		owned, isOwned := findOwned(name)
+		idleArity, isIdle := idleFlags[name]
 		switch {
 		case name == "":
 			bare = append(bare, f...)
 		case c.removedRay && c.choosesRay(f):
-			c.note(name, "left out: it chose Ray")
+			c.detail(name, "left out: it chose Ray")
 			_, rest := f.split(oneValue)
+			bare = append(bare, rest...)
+		case isIdle && c.retiredRank != Detail:
+			c.change(name, "left out: vLLM no longer needs this flag, and %s does not start with it", testedVersion)
+			_, rest := f.split(idleArity)
 			bare = append(bare, rest...)
 		case !isOwned:
 			c.reviewFlag(f)
@@ -48,7 +56,7 @@ func (c *conversion) takeOwnedFlags(words []word) (others []flag) {
 				continue
 			}
 			if given.has(owned.name) {
-				c.note(owned.name, "is given more than once; only the last counts, as in vLLM")
+				c.detail(owned.name, "is given more than once; only the last counts, as in vLLM")
 			}
 			given[owned.name], bare = values, append(bare, rest...)
 		}
@@ -76,6 +84,7 @@ func (c *conversion) takeOwnedFlags(words []word) (others []flag) {
 // reviewFlag refuses, or adds a note about, a flag that Catnap does not own and that may not work under
 // Catnap.
 func (c *conversion) reviewFlag(f flag) {
+	c.reviewRetired(f)
 	name, _, _ := strings.Cut(f.name(), ".")
 	text := c.vars.substitute(f.text(), func(string) bool { return true })
 	switch {
@@ -88,24 +97,24 @@ func (c *conversion) reviewFlag(f flag) {
 	case c.nodes > 1 && c.choosesRay(f):
 		c.refuse(name, "%v", errRay)
 	case name == "--root-path":
-		c.note(name, "is kept, but Catnap serves vLLM's routes with no prefix; have your ingress strip it")
+		c.change(name, "is kept, but Catnap serves vLLM's routes with no prefix; have your ingress strip it")
 	case name == "--middleware":
-		c.note(name, "is kept, but gets no Authorization header, which Catnap removes; to check a key, use spec.apiKeySecretRef")
+		c.change(name, "is kept, but gets no Authorization or x-api-key header, which Catnap removes; to check a key, use spec.apiKeySecretRef")
 	case name == "--hf-token" && !strings.ContainsAny(f.text(), marks):
-		c.note(name, "is kept, with its token in plain text; set HF_TOKEN from a Secret instead")
+		c.change(name, "is kept, with its token in plain text; set HF_TOKEN from a Secret instead")
 	}
 }
 
 func (c *conversion) takeModel(given settings) {
 	spec := &c.model.Spec
 	if !given.has("--model") || strings.Contains(given["--model"][0].text, openComputed) {
-		c.refuse(c.inEngine("args"), `names no model that can be read here; write it straight after "vllm serve"`)
+		c.refuse(c.inEngine("args"), `names no model that can be read here; write the command out, with the model straight after "vllm serve"`)
 		return
 	}
 	model := given["--model"][0]
 	spec.Model = c.vars.unmark(model.text)
 	if model.source != "" {
-		c.note("--model", "came from a shell variable whose value is not in the input; see that spec.model is right, and that the variable holds nothing else")
+		c.change("--model", "came from a shell variable whose value is not in the input; see that spec.model is right, and that the variable holds nothing else")
 	}
 	names, named := given["--served-model-name"]
 	if !named && strings.Contains(spec.Model, "$") {
@@ -120,11 +129,14 @@ func (c *conversion) takeModel(given settings) {
 			c.refuse("--served-model-name", "the name that requests give is in a variable whose value is not in the input; write the name out with this flag, or add the variable's ConfigMap with -f")
 			return
 		case name != w.text || w.source != "":
-			c.note("--served-model-name", "spec.servedNames takes no variable, so it has today's value")
+			c.detail("--served-model-name", "spec.servedNames takes no variable, so it has today's value")
 		}
 		if !slices.Contains(spec.ServedNames, name) {
 			spec.ServedNames = append(spec.ServedNames, name)
 		}
+	}
+	if text, _ := c.vars.resolve(model.text); placeholder.MatchString(text + " " + strings.Join(spec.ServedNames, " ") + " " + spec.Image) {
+		c.stop(c.enginePath, "the image, the model or its name has a placeholder that nothing in the pod fills in; render the template first")
 	}
 }
 
@@ -142,7 +154,7 @@ func (c *conversion) takeAdapters(values []word) {
 		} else {
 			var fields map[string]any
 			if json.Unmarshal([]byte(text), &fields) == nil && json.Unmarshal([]byte(text), &module) == nil && len(fields) > 2 {
-				c.note("--lora-modules", "an adapter keeps only its name and its path; base_model_name and the like are left out")
+				c.detail("--lora-modules", "an adapter keeps only its name and its path; base_model_name and the like are left out")
 			}
 		}
 		name, known := c.vars.resolve(module.Name)
@@ -163,10 +175,10 @@ func (c *conversion) takeAddress(given settings) {
 		c.refuse("--grpc", "turns off the HTTP server that Catnap needs")
 	}
 	if host := given["--host"]; host != nil {
-		if name, _ := c.vars.resolve(host[0].text); name == "localhost" || name == "::1" || strings.HasPrefix(name, "127.") {
+		if name, _ := c.vars.resolve(host[0].text); name != "" && isLocal(name) {
 			c.refuse("--host", private)
 		}
-		c.note("--host", "left out: the model is served on every address of its pod")
+		c.detail("--host", "left out: the model is served on every address of its pod")
 	}
 	c.port = control.ServingPort
 	if port := given["--port"]; port != nil {
@@ -177,13 +189,13 @@ func (c *conversion) takeAddress(given settings) {
 			return
 		}
 		c.port = int32(number)
-		c.note("--port", "left out: the model is served on port %d", control.ServingPort)
+		c.detail("--port", "left out: the model is served on port %d", control.ServingPort)
 	}
 }
 
 func (c *conversion) takeSleepMode(given settings) {
 	if given.has("--enable-sleep-mode") {
-		c.note("--enable-sleep-mode", "left out: Catnap sets it, and refuses others' calls to /sleep and /wake_up")
+		c.detail("--enable-sleep-mode", "left out: Catnap sets it, and refuses others' calls to /sleep and /wake_up")
 	}
 	if given.has("--no-enable-sleep-mode") {
 		c.disableSleep("--no-enable-sleep-mode", "turns sleep off")
@@ -192,5 +204,5 @@ func (c *conversion) takeSleepMode(given settings) {
 
 func (c *conversion) disableSleep(field, reason string) {
 	c.model.Spec.Sleep.Mode = v1alpha1.SleepDisabled
-	c.note(field, "%s, so spec.sleep.mode is Disabled: an idle model's pods are removed, and a request to Catnap's Service or gateway starts one", reason)
+	c.change(field, "%s, so spec.sleep.mode is Disabled: an idle model's pods are removed, and a request to Catnap's Service or gateway starts one", reason)
 }

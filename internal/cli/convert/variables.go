@@ -69,9 +69,7 @@ func (c *conversion) variablesOf(container *corev1.Container) *variables {
 		case from.SecretKeyRef != nil:
 			next.secret = &v1alpha1.APIKeySecretRef{Name: from.SecretKeyRef.Name, Key: from.SecretKeyRef.Key}
 		case from.ConfigMapKeyRef != nil:
-			if configMap := lookUp[corev1.ConfigMap](c.in, "ConfigMap", c.namespace, from.ConfigMapKeyRef.Name); configMap != nil {
-				next.value, next.known = configMap.Data[from.ConfigMapKeyRef.Key]
-			}
+			next.value, next.known = getMap(c.lookUp("ConfigMap", from.ConfigMapKeyRef.Name), "data")[from.ConfigMapKeyRef.Key].(string)
 		}
 		v.defined[env.Name] = next
 	}
@@ -82,20 +80,21 @@ func (c *conversion) variablesOf(container *corev1.Container) *variables {
 // Secret it reads only the keys.
 func (c *conversion) importVariables(v *variables, source corev1.EnvFromSource) bool {
 	if ref := source.ConfigMapRef; ref != nil {
-		configMap := lookUp[corev1.ConfigMap](c.in, "ConfigMap", c.namespace, ref.Name)
+		configMap := c.lookUp("ConfigMap", ref.Name)
 		if configMap == nil {
 			return false
 		}
-		for key, value := range configMap.Data {
-			v.defined[source.Prefix+key] = variable{value: value, known: true, imported: true}
+		for key, value := range getMap(configMap, "data") {
+			text, isText := value.(string)
+			v.defined[source.Prefix+key] = variable{value: text, known: isText, imported: true}
 		}
 	}
 	if ref := source.SecretRef; ref != nil {
-		secret := lookUp[struct{ Data, StringData map[string]any }](c.in, "Secret", c.namespace, ref.Name)
+		secret := c.lookUp("Secret", ref.Name)
 		if secret == nil {
 			return false
 		}
-		for _, entries := range []map[string]any{secret.Data, secret.StringData} {
+		for _, entries := range []map[string]any{getMap(secret, "data"), getMap(secret, "stringData")} {
 			for key := range entries {
 				v.defined[source.Prefix+key] = variable{secret: &v1alpha1.APIKeySecretRef{Name: ref.Name, Key: key}, imported: true}
 			}

@@ -1,166 +1,92 @@
 package convert
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"catnap.dev/catnap/api/v1alpha1"
-	"catnap.dev/catnap/internal/units"
+	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/operator/workload"
 )
-
-const maxWorkloadBytes = units.MiB
-
-// toolMetadata matches the labels and annotations by which deployment tools track their objects. A tool would
-// prune a model that had them, and the last applied configuration repeats every secret in the spec.
-var toolMetadata = regexp.MustCompile(`^(kubectl\.kubernetes\.io/(last-applied-configuration|restartedAt)$|app\.kubernetes\.io/managed-by$|` +
-	`(deployment\.kubernetes\.io|meta\.helm\.sh|helm\.toolkit\.fluxcd\.io)/|helm\.sh/chart$|` +
-	`argocd\.argoproj\.io/(instance|tracking-id)$|kustomize\.toolkit\.fluxcd\.io/name(space)?$)`)
 
 // conversion turns one pod template into one model.
 type conversion struct {
 	*object
 	in    *input
 	model *v1alpha1.ModelDeployment
+	// unknown are the paths of the workload's fields that no Kubernetes type has.
+	unknown []string
 
-	// templatePath and enginePath are where the input has the pod template and vLLM's container.
-	templatePath, enginePath string
-	pod                      *corev1.PodSpec
-	engine                   *corev1.Container
-	vars                     *variables
+	// templatePrefix and enginePath are where the input has the pod template and vLLM's container.
+	templatePrefix, enginePath string
+	pod                        *corev1.PodSpec
+	engine                     *corev1.Container
+	vars                       *variables
 	// port is the one that vLLM listened on.
 	port int32
 	// nodes is the number of pods in a replica.
 	nodes int32
 	// removedRay is set if the commands that start Ray were removed from the group's script.
 	removedRay bool
-	// oldImage is set if the model cannot start until its image is changed.
-	oldImage bool
+	// leavesImage is set if vLLM's own image replaces that of another maker.
+	leavesImage bool
+	// retiredRank is the rank of a flag that vLLM has retired. It is Detail if the release stays as it was.
+	retiredRank Rank
 }
 
-// convertWorkload converts an object. It returns nil if the object is not a workload that runs vLLM.
+// convertWorkload converts an object. It returns nil if the object is refused, or is no workload that runs vLLM.
 func convertWorkload(in *input, o *object) *conversion {
-	var convert func(*conversion) bool
-	switch o.kind {
-	case "Deployment":
-		convert = (*conversion).deployment
-	case "LeaderWorkerSet":
-		convert = (*conversion).group
-	default:
+	if !in.mayConvert(o) {
 		return nil
 	}
-	o.handled = true
-	if bytes.Contains(o.json, []byte(strconv.Quote(v1alpha1.LabelModelUID))) {
-		o.note("", "not converted: it is Catnap's own")
-		return nil
-	}
-	c := newConversion(in, o)
-	if len(o.json) > maxWorkloadBytes {
-		o.refuse("spec", "is larger than the limit of %d MiB", maxWorkloadBytes/units.MiB)
-		return c
-	}
-	earlier := len(o.notes)
-	if convert(c) || len(o.refusals) > 0 && strings.Contains(strings.ToLower(string(o.json)), "vllm") {
-		return c
-	}
-	o.notes = o.notes[:earlier]
-	o.note("", "not converted: none of its containers starts vLLM by itself. If one does, name that container vllm")
-	return nil
-}
-
-func newConversion(in *input, o *object) *conversion {
-	return &conversion{object: o, in: in, nodes: 1, model: &v1alpha1.ModelDeployment{
+	c := &conversion{object: o, in: in, nodes: 1, model: &v1alpha1.ModelDeployment{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "ModelDeployment"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: o.namespace, Name: o.name},
 	}}
-}
-
-func (c *conversion) deployment() bool {
-	var deployment appsv1.Deployment
-	if !c.decodeStrictly(&deployment) {
-		return false
+	convert := c.controller
+	if o.kind == "Pod" {
+		convert = c.barePod
 	}
-	c.model.Spec.Replicas = deployment.Spec.Replicas
-	c.carryMetadata(&deployment.ObjectMeta)
-	c.leftOut(c.fieldsExcept("spec", "replicas", "template"), "Catnap selects its own pods, and replaces them one at a time, old pod first")
-	return c.carryTemplate(&deployment.Spec.Template, "spec.template")
-}
-
-func (c *conversion) carryMetadata(meta *metav1.ObjectMeta) {
-	if len(validation.IsDNS1123Subdomain(c.name)) > 0 {
-		c.refuse("metadata.name", "must be a name of lower-case letters, digits, dashes and dots")
+	runsVLLM := convert()
+	if !runsVLLM && (!c.isRefused() && c.unknown == nil || !o.seemsToRunVLLM()) {
+		o.notes, o.passedOver = nil, "none of its containers is seen to start vLLM's server. If one does, write \"vllm serve MODEL\" out in its command"
+		o.mayRunVLLM = c.mayHideEngine()
+		return nil
 	}
-	c.model.Labels, c.model.Annotations = meta.Labels, meta.Annotations
-	c.leftOut(slices.Concat(
-		c.fieldsExcept("", "apiVersion", "kind", "metadata", "spec"),
-		c.fieldsExcept("metadata", "name", "namespace", "labels", "annotations"),
-		removeToolMetadata(meta.Labels, "metadata.labels"),
-		removeToolMetadata(meta.Annotations, "metadata.annotations"),
-	), "what the cluster and your tools recorded holds only for the old object")
-	if owner := metav1.GetControllerOf(meta); owner != nil {
-		c.note("metadata.ownerReferences", "%s %s will bring the old pods back until you remove it", owner.Kind, owner.Name)
+	if i := slices.IndexFunc(in.conversions, func(other *conversion) bool { return other.name == c.name && other.isIn(c.namespace) }); i >= 0 {
+		c.refuse("metadata.name", "is also that of %s, and two models cannot share a name; rename one", in.conversions[i].object)
 	}
-}
-
-func removeToolMetadata(entries map[string]string, path string) (removed []string) {
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		if toolMetadata.MatchString(key) {
-			delete(entries, key)
-			removed = append(removed, path+"."+key)
-		}
+	const unknown = "unknown to this release of Catnap; check the spelling, the letter case and the indentation"
+	if runsVLLM && !c.isRefused() {
+		c.noteAll(Stop, c.unknown, "left out: "+unknown)
+		return c
 	}
-	return removed
-}
-
-// fieldsExcept lists the input's fields at a path, other than the carried ones. It reads the raw JSON, so that
-// it also lists fields that Kubernetes adds later.
-func (c *conversion) fieldsExcept(path string, carried ...string) (others []string) {
-	var fields map[string]any
-	_ = json.Unmarshal(c.json, &fields) // It has been decoded before.
-	prefix := ""
-	if path != "" {
-		prefix = path + "."
-		for step := range strings.SplitSeq(path, ".") {
-			fields, _ = fields[step].(map[string]any)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		named := slices.ContainsFunc(c.notes, func(n Note) bool { return slices.Contains(n.Fields, prefix+name) })
-		if fields[name] != nil && !named && !slices.Contains(carried, name) {
-			others = append(others, prefix+name)
-		}
-	}
-	return others
+	// A misspelled field is the likeliest cause of the other refusals, so it comes first.
+	refusals := slices.DeleteFunc(c.notes, func(n Note) bool { return n.Rank != Refusal })
+	c.notes = nil
+	c.noteAll(Refusal, c.unknown, unknown)
+	c.notes = append(c.notes, refusals...)
+	return nil
 }
 
 // carryTemplate converts a pod template, and reports whether the template runs vLLM.
-func (c *conversion) carryTemplate(template *corev1.PodTemplateSpec, path string) bool {
-	c.templatePath, c.pod = path, &template.Spec
+func (c *conversion) carryTemplate(template *corev1.PodTemplateSpec, prefix string) bool {
+	c.templatePrefix, c.pod = prefix, &template.Spec
 	launch, runsVLLM := c.findEngine()
 	if launch == nil {
 		return runsVLLM
 	}
-	c.leftOut(slices.Concat(
-		c.fieldsExcept(path+".metadata", "labels", "annotations"),
-		removeToolMetadata(template.Annotations, path+".metadata.annotations"),
-	), "it holds only for the old pods")
-	template.ObjectMeta = metav1.ObjectMeta{Labels: template.Labels, Annotations: template.Annotations}
 	c.model.Spec.Template = template
-
-	c.carryLaunch(launch)
-	c.movePort()
-	c.reviewProbes()
 	c.carryImage()
+	c.carryLaunch(launch)
+	c.carryPodMetadata()
+	c.reviewProbes()
+	c.movePort()
+	c.reviewCalls()
 	c.carryDevices()
 	c.carryEnv()
 	c.renameEngine()
@@ -170,8 +96,25 @@ func (c *conversion) carryTemplate(template *corev1.PodTemplateSpec, path string
 	return true
 }
 
-func (c *conversion) inPod(field string) string    { return c.templatePath + ".spec." + field }
+// fieldsExcept lists the input's fields at a path, other than the carried ones. It reads the raw JSON, so that
+// it also lists fields that Kubernetes adds later.
+func (c *conversion) fieldsExcept(path string, carried ...string) (others []string) {
+	fields := getMap(c.fields, path)
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if fields[name] != nil && !slices.Contains(carried, name) {
+			others = append(others, path+"."+name)
+		}
+	}
+	return others
+}
+
+func (c *conversion) inPod(field string) string    { return c.templatePrefix + "spec." + field }
 func (c *conversion) inEngine(field string) string { return c.enginePath + "." + field }
+
+// address is that of Catnap's Service for the model.
+func (c *conversion) address() string {
+	return fmt.Sprintf("%s:%d", workload.BaseName(c.model), control.ServingPort)
+}
 
 // containers yields the pod's init containers and containers, with their paths.
 func (c *conversion) containers(yield func(string, *corev1.Container) bool) {

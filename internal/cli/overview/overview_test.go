@@ -2,7 +2,6 @@ package overview
 
 import (
 	"flag"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -36,23 +35,5 @@ func TestGoldenFiles(t *testing.T) {
 		}
 		g.Expect(os.ReadFile(path)).To(BeEquivalentTo(got), file)
 		g.Expect(strings.Join(lines, "")).NotTo(MatchRegexp(`[\p{Cc}\x{202e}]`))
-	}
-}
-
-func TestBar(t *testing.T) {
-	for _, c := range []struct {
-		used, freed, whole int64
-		want               string
-	}{
-		{0, 0, 100, "[....................]"},
-		{25, 50, 100, "[#####~~~~~~~~~~.....]"},
-		{1, 0, 1000, "[#...................]"},
-		{0, 100, 100, "[~~~~~~~~~~~~~~~~~~~~]"},
-		{50, -20, 100, "[##########..........]"},
-		{-5, 0, 100, "[....................]"},
-		{0, 0, 0, "[....................]"},
-		{math.MaxInt64, math.MaxInt64, 1, "[####################]"},
-	} {
-		NewWithT(t).Expect(Bar(c.used, c.freed, c.whole)).To(Equal(c.want), "%+v", c)
 	}
 }

@@ -2,7 +2,6 @@ package savings
 
 import (
 	"encoding/csv"
-	"encoding/json"
 	"io"
 	"strconv"
 	"time"
@@ -13,15 +12,6 @@ import (
 var csvHeader = []string{
 	"namespace", "name", "pool", "gpu", "simulated", "since", "asOf",
 	"heldGPUSeconds", "savedGPUSeconds", "asleepGPUSeconds", "heldCost", "savedCost", "requests", "waitedRequests", "waitSeconds",
-}
-
-// WriteJSON writes the whole statement.
-func (s Statement) WriteJSON(out io.Writer) error {
-	encoded, err := json.MarshalIndent(s, "", "  ")
-	if err == nil {
-		_, err = out.Write(append(report.PrintableJSON(encoded), '\n'))
-	}
-	return err
 }
 
 // WriteCSV writes a row for each model. It has no rows of sums, which a spreadsheet's own sums would count again.

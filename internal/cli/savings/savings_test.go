@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/bench/report"
 )
 
 type model = v1alpha1.ModelDeployment
@@ -132,7 +133,7 @@ func TestJSONAndCSV(t *testing.T) {
 	formula := func(m *model) { m.Status.Memory.GPU = "=1+1,\n" }
 	statement := Of([]*model{used("a", 0, 4, 1, pooled, formula), used("new", 0, 0, 0, unaccounted)}, new(2.0), now)
 	var json, csv strings.Builder
-	g.Expect(statement.WriteJSON(&json)).To(Succeed())
+	g.Expect(report.WriteJSON(&json, statement, "  ")).To(Succeed())
 	figures := `"heldGPUSeconds": 432000, "savedGPUSeconds": 432000, "asleepGPUSeconds": 0, "heldCost": 240, "savedCost": 240,
 		"requests": 4, "waitedRequests": 1, "waitSeconds": 2`
 	g.Expect(json.String()).To(MatchJSON(`{"asOf": "2030-01-11T00:00:00Z", "pricePerGPUHour": 2, "items": [

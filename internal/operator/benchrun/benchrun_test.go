@@ -17,6 +17,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/bench/job"
 	"catnap.dev/catnap/internal/control"
+	"catnap.dev/catnap/internal/operator/rollout"
 	"catnap.dev/catnap/internal/operator/workload"
 )
 
@@ -61,7 +62,7 @@ func TestDecide(t *testing.T) {
 		o.Copies = []v1alpha1.ModelDeployment{{ObjectMeta: metav1.ObjectMeta{Name: CopyName(o.Benchmark, 0)}}}
 	}
 	rolledBack := func(o *Observation) {
-		o.Fallback, o.Model.Spec.Model = new(workload.RevisionOfSpec(o.Model)), "org/mistyped"
+		o.Fallbacks, o.Model.Spec.Model = map[string]*rollout.Revision{"m": new(workload.RevisionOfSpec(o.Model))}, "org/mistyped"
 		o.Model.Status.FailedRevision = workload.WantedRevision(o.Model)
 		o.Model.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionStalled, Reason: v1alpha1.ReasonRolledBack}}
 	}
@@ -161,7 +162,7 @@ func TestTheRunnerSendsANamedKeyThatIsInForce(t *testing.T) {
 	for want, inForce := range map[string][]string{"alice": {"alice", "bob"}, "benchmark": {"alice", "benchmark"}} {
 		o.Model.Status = v1alpha1.ModelDeploymentStatus{APIKeys: inForce}
 		g.Expect(Decide(o).CreateJob).To(BeTrue())
-		g.Expect(Job(o.Benchmark, o.Model, "image")).To(HaveField("Spec.Template.Spec.Containers", ConsistOf(
+		g.Expect(Job(o, "image")).To(HaveField("Spec.Template.Spec.Containers", ConsistOf(
 			HaveField("Env", ContainElement(And(HaveField("Name", "OPENAI_API_KEY"), HaveField("ValueFrom.SecretKeyRef.Key", want)))))))
 	}
 }

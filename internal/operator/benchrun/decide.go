@@ -35,14 +35,17 @@ type Observation struct {
 	// for it began.
 	Runner      control.View[job.State]
 	LastContact time.Time
-	// Fallback is the revision that Model is rolled back to, or nil.
-	Fallback *rollout.Revision
+	// Neighbour is the swap suite's, and Pool is the neighbour's. Each is nil if there is none.
+	Neighbour *v1alpha1.ModelDeployment
+	Pool      *v1alpha1.GPUPool
+	// Fallbacks are the revisions that Model and Neighbour are rolled back to, if they are, by the model's name.
+	Fallbacks map[string]*rollout.Revision
 	// Copies are the temporary copies of the model that this benchmark owns.
 	Copies []v1alpha1.ModelDeployment
-	// Pods are those of the model and of the copies, less followers.
+	// Pods are those of the model, the neighbour and the copies, less followers.
 	Pods []corev1.Pod
-	// Others are the model's other benchmarks. OtherRunners counts the running pods of other benchmarks of
-	// the model, deleted ones included.
+	// Others are the other benchmarks that use the model or the neighbour. OtherRunners counts the running pods
+	// of such benchmarks, deleted ones included.
 	Others       []v1alpha1.ModelBenchmark
 	OtherRunners int
 }
@@ -82,6 +85,8 @@ func Decide(o Observation) Step {
 		return fail("%s", state.Failure)
 	case o.Model == nil:
 		return fail("the model %q was deleted", spec.ModelRef.Name)
+	case spec.Swap != nil && o.Neighbour == nil:
+		return fail("the neighbour %q was deleted", spec.Swap.NeighbourRef.Name)
 	case !o.Runner.Connected:
 		step := o.awaitRunner()
 		// Keep the copy, since a runner that is out of reach may still be measuring it.
@@ -95,13 +100,13 @@ func Decide(o Observation) Step {
 	return o.assignVariant(state)
 }
 
-// awaitTurn lets the benchmarks of one model run one at a time, oldest first.
+// awaitTurn lets the benchmarks that use one model run one at a time, oldest first.
 func (o Observation) awaitTurn() Step {
 	if o.Model == nil {
 		return wait("waiting for the model %q, which does not exist", o.Benchmark.Spec.ModelRef.Name)
 	}
 	for i := range o.Others {
-		if other := &o.Others[i]; other.Status.Phase == v1alpha1.BenchmarkRunning || !Ended(other) && isOlder(other, o.Benchmark) {
+		if other := &o.Others[i]; other.Status.Phase == v1alpha1.BenchmarkRunning || !other.HasEnded() && isOlder(other, o.Benchmark) {
 			return wait("waiting for the benchmark %s of the same model", other.Name)
 		}
 	}
@@ -121,7 +126,7 @@ func (o Observation) awaitTurn() Step {
 			}
 		}
 	}
-	return Step{Begin: true, Progress: startingRunner}
+	return *cmp.Or(o.awaitNeighbour(), &Step{Begin: true, Progress: startingRunner})
 }
 
 func isOlder(a, b *v1alpha1.ModelBenchmark) bool {
@@ -178,49 +183,71 @@ func (o Observation) assignVariant(state *job.State) Step {
 	return step
 }
 
+// assign has the runner measure one of a model's pods, or says why it cannot.
 func (o Observation) assign(model *v1alpha1.ModelDeployment, variant string, state *job.State) Step {
 	prefix := ""
 	if variant != "" {
 		prefix = "variant " + variant + ": "
 	}
+	switch step := o.choosePods(model, state); {
+	case step.End:
+		return fail("%s%s", prefix, step.Failure)
+	case step.Assign == nil:
+		return wait("%s%s", prefix, step.Progress)
+	default:
+		step.Assign.Index, step.Assign.Variant, step.Progress = state.Done, variant, cmp.Or(state.Progress, prefix+"warming up")
+		return step
+	}
+}
+
+func (o Observation) choosePods(model *v1alpha1.ModelDeployment, state *job.State) Step {
 	model, revision := o.inForce(model)
 	if cause := whyUnmeasurable(&o.Benchmark.Spec, model); cause != "" {
-		return fail("%s%s", prefix, cause)
+		return fail("%s", cause)
 	}
-	pod := o.podToMeasure(model, revision, state.Measuring)
-	if pod == nil && state.Measuring != "" {
-		return fail("%sthe pod that was being measured has been deleted or replaced", prefix)
+	switch pods := o.podsToMeasure(model, revision, state.Measuring); {
+	case len(pods) == 0:
+		return o.awaitPod("the model", model, state.Measuring)
+	case o.Benchmark.Spec.Swap != nil:
+		return o.assignPair(model, pods, state)
+	default:
+		return Step{Assign: &control.Assignment{Subject: subjectOf(model, pods[0])}}
 	}
-	if pod == nil {
-		if stalled := o.lastingStall(model); stalled != nil {
-			return fail("%sthe model does not start: %s", prefix, stalled.Message)
-		}
-		why := ""
-		if ready := meta.FindStatusCondition(model.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
-			why = ": " + ready.Message
-		}
-		return wait("%swaiting for the model%s", prefix, why)
+}
+
+// awaitPod is the step for a model that has no pod to measure. role is what messages call that model.
+func (o Observation) awaitPod(role string, model *v1alpha1.ModelDeployment, measuring string) Step {
+	if measuring != "" {
+		return fail("the pod of %s that was being measured has been deleted or replaced", role)
 	}
+	if stalled := o.lastingStall(model); stalled != nil {
+		return fail("%s does not start: %s", role, stalled.Message)
+	}
+	if ready := meta.FindStatusCondition(model.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
+		return wait("waiting for %s: %s", role, ready.Message)
+	}
+	return wait("waiting for %s", role)
+}
+
+func subjectOf(model *v1alpha1.ModelDeployment, pod *corev1.Pod) control.Subject {
 	engine := pod.Spec.Containers[slices.IndexFunc(pod.Spec.Containers, isEngine)]
-	return Step{
-		Progress: cmp.Or(state.Progress, prefix+"warming up"),
-		Assign: &control.Assignment{
-			Index: state.Done, Variant: variant, PodUID: string(pod.UID), PodIP: pod.Status.PodIP,
-			ServedName: model.Spec.BaseNames()[0], SleepLevel: policy.SleepLevel(&model.Spec, model.Status.WakeFailures),
-			Model: model.Spec.Model, Image: engine.Image, Node: pod.Spec.NodeName,
-		},
+	return control.Subject{
+		PodUID: string(pod.UID), PodIP: pod.Status.PodIP,
+		ServedName: model.Spec.BaseNames()[0], SleepLevel: policy.SleepLevel(&model.Spec, model.Status.WakeFailures),
+		Model: model.Spec.Model, Image: engine.Image, Node: pod.Spec.NodeName,
 	}
 }
 
 // inForce returns a model with the spec that its pods are made from, and their revision.
 func (o Observation) inForce(model *v1alpha1.ModelDeployment) (*v1alpha1.ModelDeployment, string) {
 	revision := workload.WantedRevision(workload.WithRestart(model))
-	if model != o.Model || o.Fallback == nil || model.Status.FailedRevision != revision {
+	fallback := o.Fallbacks[model.Name]
+	if fallback == nil || model.Status.FailedRevision != revision {
 		return model, revision
 	}
 	rolledBack := *model
-	rolledBack.Spec = *workload.WithPodsOf(&model.Spec, o.Fallback.Spec)
-	return &rolledBack, o.Fallback.Hash
+	rolledBack.Spec = *workload.WithPodsOf(&model.Spec, fallback.Spec)
+	return &rolledBack, fallback.Hash
 }
 
 // lastingStall returns a model's Stalled condition once that has outlasted stallGrace, or nil. A rollback keeps no pod from starting.
@@ -234,20 +261,23 @@ func (o Observation) lastingStall(model *v1alpha1.ModelDeployment) *metav1.Condi
 
 func isEngine(container corev1.Container) bool { return container.Name == v1alpha1.EngineContainer }
 
-// podToMeasure returns the pod whose UID is being measured or, if there is none yet, the first ready pod
-// of a revision.
-func (o Observation) podToMeasure(model *v1alpha1.ModelDeployment, revision, measuring string) (best *corev1.Pod) {
+// podsOf returns a model's pods that are not being deleted.
+func (o Observation) podsOf(model *v1alpha1.ModelDeployment) (pods []*corev1.Pod) {
 	for i := range o.Pods {
-		pod := &o.Pods[i]
-		if pod.Labels[v1alpha1.LabelModelUID] != string(model.UID) || !pod.DeletionTimestamp.IsZero() || !slices.ContainsFunc(pod.Spec.Containers, isEngine) {
-			continue
-		}
-		if string(pod.UID) == measuring {
-			return pod
-		}
-		if measuring == "" && workload.IsReady(pod) && workload.RevisionOf(pod) == revision && (best == nil || pod.Name < best.Name) {
-			best = pod
+		if pod := &o.Pods[i]; pod.Labels[v1alpha1.LabelModelUID] == string(model.UID) && pod.DeletionTimestamp.IsZero() && slices.ContainsFunc(pod.Spec.Containers, isEngine) {
+			pods = append(pods, pod)
 		}
 	}
-	return best
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	return pods
+}
+
+// podsToMeasure returns the pod whose UID is being measured or, if there is none yet, the ready pods of a revision.
+func (o Observation) podsToMeasure(model *v1alpha1.ModelDeployment, revision, measuring string) []*corev1.Pod {
+	return slices.DeleteFunc(o.podsOf(model), func(pod *corev1.Pod) bool {
+		if measuring != "" {
+			return string(pod.UID) != measuring
+		}
+		return !workload.IsReady(pod) || workload.RevisionOf(pod) != revision
+	})
 }

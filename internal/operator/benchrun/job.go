@@ -14,18 +14,29 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/bench/job"
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/operator/workload"
 )
 
-// AnnotationModel is on a runner's pod. It holds the model's name, which may not fit a label.
-const AnnotationModel = "catnap.dev/model-name"
+// A runner's pod has the names of its model and its neighbour in annotations, since they may not fit a label.
+const (
+	annotationModel     = "catnap.dev/model-name"
+	annotationNeighbour = "catnap.dev/neighbour-name"
+)
+
+// ModelsOf names the models that a runner's pod uses. It is empty for any other pod.
+func ModelsOf(pod metav1.Object) []string {
+	names := []string{pod.GetAnnotations()[annotationModel], pod.GetAnnotations()[annotationNeighbour]}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
 
 const datasetPath = "/catnap/dataset"
 
 // Job returns the Job that runs a benchmark. It has no retries, since a second attempt would measure an
 // engine that the first has warmed.
-func Job(benchmark *v1alpha1.ModelBenchmark, model *v1alpha1.ModelDeployment, image string) (*batchv1.Job, error) {
+func Job(o Observation, image string) (*batchv1.Job, error) {
+	benchmark, model := o.Benchmark, o.Model
 	// The runner needs no variant, and their patches may be large.
 	suites := benchmark.Spec
 	suites.Variants = nil
@@ -47,14 +58,16 @@ func Job(benchmark *v1alpha1.ModelBenchmark, model *v1alpha1.ModelDeployment, im
 	}
 	pod := corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false)}
 	runner.Args = append(runner.Args, workload.AddControl(model, &pod, &runner)...)
-	if ref := model.Spec.APIKeySecretRef; ref != nil {
-		runner.Env = append(runner.Env, corev1.EnvVar{Name: "OPENAI_API_KEY", ValueFrom: &corev1.EnvVarSource{
-			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}, Key: runnerKey(model)},
-		}})
-	}
-	if template := model.Spec.Template; template != nil {
-		// The model's pods pull this same image.
-		pod.ImagePullSecrets = template.Spec.ImagePullSecrets
+	pod.Tolerations, pod.ImagePullSecrets = workload.Tolerations(model), o.pullSecrets()
+	addKey(&runner, job.KeyVariable, model)
+	annotations := map[string]string{annotationModel: model.Name}
+	if neighbour := o.Neighbour; neighbour != nil {
+		addKey(&runner, job.NeighbourKeyVariable, neighbour)
+		annotations[annotationNeighbour] = neighbour.Name
+		// A copy's start may evict the neighbour before the runner can look.
+		if len(benchmark.Spec.Variants) > 0 && neighbour.Status.AwakeReplicas > 0 {
+			runner.Args = append(runner.Args, "--neighbour-was-awake")
+		}
 	}
 	if serving := benchmark.Spec.Serving; serving != nil {
 		if file := cmp.Or(serving.Dataset.ShareGPT, serving.Dataset.JSONLines); file != nil {
@@ -69,9 +82,30 @@ func Job(benchmark *v1alpha1.ModelBenchmark, model *v1alpha1.ModelDeployment, im
 		BackoffLimit: new(int32(0)),
 		Template: corev1.PodTemplateSpec{Spec: pod, ObjectMeta: metav1.ObjectMeta{
 			Labels:      maps.Clone(meta.Labels),
-			Annotations: map[string]string{AnnotationModel: model.Name},
+			Annotations: annotations,
 		}},
 	}}, nil
+}
+
+// pullSecrets returns those of the model's pods, which pull the runner's image too. Admission gives a pod those
+// of its ServiceAccount, unless its template has some.
+func (o Observation) pullSecrets() []corev1.LocalObjectReference {
+	if template := o.Model.Spec.Template; template != nil && len(template.Spec.ImagePullSecrets) > 0 {
+		return template.Spec.ImagePullSecrets
+	}
+	if pods := o.podsOf(o.Model); len(pods) > 0 {
+		return pods[0].Spec.ImagePullSecrets
+	}
+	return nil
+}
+
+// addKey refers to a model's API key, if it has one. The kubelet reads it, so it is in no object but its Secret.
+func addKey(runner *corev1.Container, variable string, model *v1alpha1.ModelDeployment) {
+	if ref := model.Spec.APIKeySecretRef; ref != nil {
+		runner.Env = append(runner.Env, corev1.EnvVar{Name: variable, ValueFrom: &corev1.EnvVarSource{
+			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}, Key: runnerKey(model)},
+		}})
+	}
 }
 
 // runnerKey names the entry of the model's Secret that the runner sends, or is empty while no named key is in

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/control"
 	"catnap.dev/catnap/internal/operator/workload"
 )
@@ -53,18 +54,35 @@ func (o Observation) awaitRunner() Step {
 	return wait("waiting for the runner: %s", trouble)
 }
 
-// createJob first waits for a model with named keys to list one, since the Job must name an entry of the Secret.
+// createJob first waits for what the Job is made from.
 func (o Observation) createJob() Step {
-	if ref := o.Model.Spec.APIKeySecretRef; ref == nil || ref.Key != "" || runnerKey(o.Model) != "" && o.Model.Status.ObservedGeneration == o.Model.Generation {
-		return Step{CreateJob: true, Progress: startingRunner}
+	if step := cmp.Or(o.awaitKey("the model", o.Model), o.awaitKey("the neighbour", o.Neighbour)); step != nil {
+		return *step
 	}
-	if stalled := o.lastingStall(o.Model); stalled != nil {
-		return fail("the model has no API key in force: %s", stalled.Message)
+	// Only a pod shows a ServiceAccount's pull secrets, and a model at zero is about to get one.
+	if template := o.Model.Spec.Template; template != nil && template.Spec.ServiceAccountName != "" &&
+		len(o.Benchmark.Spec.Variants)+len(o.podsOf(o.Model)) == 0 && o.Now.Sub(o.LastContact) < stallGrace {
+		return Step{Progress: startingRunner}
+	}
+	return Step{CreateJob: true, Progress: startingRunner}
+}
+
+// awaitKey waits for a model with named keys to list one, since the Job must name an entry of the Secret. It
+// returns nil if there is nothing to wait for.
+func (o Observation) awaitKey(role string, model *v1alpha1.ModelDeployment) *Step {
+	if model == nil {
+		return nil
+	}
+	if ref := model.Spec.APIKeySecretRef; ref == nil || ref.Key != "" || runnerKey(model) != "" && model.Status.ObservedGeneration == model.Generation {
+		return nil
+	}
+	if stalled := o.lastingStall(model); stalled != nil {
+		return new(fail("%s has no API key in force: %s", role, stalled.Message))
 	}
 	if o.Now.Sub(o.LastContact) > runnerTimeout {
-		return fail("the model has had no API key in force for %s; its KeysPending condition says why", runnerTimeout)
+		return new(fail("%s has had no API key in force for %s; its KeysPending condition says why", role, runnerTimeout))
 	}
-	return Step{Progress: startingRunner}
+	return &Step{Progress: startingRunner}
 }
 
 // awaitDataset gives up on a volume that hangs, as a lost NFS server's does.

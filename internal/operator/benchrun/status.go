@@ -7,16 +7,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"catnap.dev/catnap/api/v1alpha1"
+	"catnap.dev/catnap/internal/bench/report"
 	"catnap.dev/catnap/internal/units"
 )
 
 // The API refuses an Event whose note is over 1 KiB.
 const maxMessageBytes = 1000
-
-// Ended reports whether a benchmark has its report.
-func Ended(benchmark *v1alpha1.ModelBenchmark) bool {
-	return benchmark.Status.Phase == v1alpha1.BenchmarkComplete || benchmark.Status.Phase == v1alpha1.BenchmarkFailed
-}
 
 // Ongoing returns the status after a step that is no End.
 func Ongoing(benchmark *v1alpha1.ModelBenchmark, step Step, now metav1.Time) v1alpha1.ModelBenchmarkStatus {
@@ -63,9 +59,22 @@ func Final(benchmark *v1alpha1.ModelBenchmark, stored *v1alpha1.BenchmarkReport)
 	case failed:
 		add(v1alpha1.ConditionPassed, metav1.ConditionFalse, v1alpha1.ReasonRunFailed, "The benchmark did not complete")
 	case len(results.MissedThresholds) > 0:
-		add(v1alpha1.ConditionPassed, metav1.ConditionFalse, v1alpha1.ReasonThresholdMissed, strings.Join(results.MissedThresholds, "; "))
+		add(v1alpha1.ConditionPassed, metav1.ConditionFalse, v1alpha1.ReasonThresholdMissed, describeMisses(results))
 	default:
 		add(v1alpha1.ConditionPassed, metav1.ConditionTrue, v1alpha1.ReasonThresholdsMet, "Every threshold holds")
 	}
 	return status
+}
+
+// describeMisses names the variants first, since a long message is cut.
+func describeMisses(results *v1alpha1.Report) string {
+	misses := strings.Join(results.MissedThresholds, "; ")
+	switch variants := report.VariantsThatMissed(results); len(variants) {
+	case 0:
+		return misses
+	case 1:
+		return "variant " + variants[0] + ": " + misses
+	default:
+		return "variants " + strings.Join(variants, ", ") + ": " + misses
+	}
 }

@@ -40,6 +40,10 @@ spec:
     - jsonPath: .report.summary.gpu
       name: GPU
       type: string
+    - jsonPath: .report.summary.meanSwap
+      name: Swap
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -84,7 +88,9 @@ spec:
                   had finished are kept.
                 type: string
               missedThresholds:
-                description: missedThresholds says which thresholds did not hold.
+                description: missedThresholds has an entry for each threshold that
+                  did not hold, with the worst figure of each variant that missed
+                  it.
                 items:
                   type: string
                 maxItems: 16
@@ -185,8 +191,9 @@ spec:
                                   description: p99 is the 99th percentile.
                                   type: string
                                 stdev:
-                                  description: stdev divides by n-1 in the sleep suite,
-                                    and by n elsewhere. It is 0 for one sample.
+                                  description: stdev divides by n-1 in the sleep and
+                                    swap suites, and by n elsewhere. It is 0 for one
+                                    sample.
                                   type: string
                                 total:
                                   description: total is their sum.
@@ -211,7 +218,8 @@ spec:
                                   - type: integer
                                   - type: string
                                   description: maxAllocated is PyTorch's own peak
-                                    of memory in tensors.
+                                    of memory in tensors. It leaves out the same as
+                                    maxReserved.
                                   pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxGlobalVRAM:
@@ -242,8 +250,9 @@ spec:
                                   anyOf:
                                   - type: integer
                                   - type: string
-                                  description: maxReserved is PyTorch's own peak of
-                                    memory reserved.
+                                  description: |-
+                                    maxReserved is PyTorch's own peak of memory reserved. It leaves out what is outside PyTorch's allocator: the
+                                    CUDA context and, by default in vLLM 0.35.0, the KV cache. With data parallelism it covers only the first engine.
                                   pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                               type: object
@@ -257,7 +266,7 @@ spec:
                         loadModel:
                           description: |-
                             loadModel is from the engine's last start. Its latency is vLLM's own time for the weights,
-                            and its memory covers the whole start.
+                            and its memory covers the whole start, but for PyTorch's peaks, which vLLM resets during the start.
                           properties:
                             latency:
                               description: latency has a sample for each time that
@@ -289,8 +298,9 @@ spec:
                                   description: p99 is the 99th percentile.
                                   type: string
                                 stdev:
-                                  description: stdev divides by n-1 in the sleep suite,
-                                    and by n elsewhere. It is 0 for one sample.
+                                  description: stdev divides by n-1 in the sleep and
+                                    swap suites, and by n elsewhere. It is 0 for one
+                                    sample.
                                   type: string
                                 total:
                                   description: total is their sum.
@@ -315,7 +325,8 @@ spec:
                                   - type: integer
                                   - type: string
                                   description: maxAllocated is PyTorch's own peak
-                                    of memory in tensors.
+                                    of memory in tensors. It leaves out the same as
+                                    maxReserved.
                                   pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxGlobalVRAM:
@@ -346,8 +357,9 @@ spec:
                                   anyOf:
                                   - type: integer
                                   - type: string
-                                  description: maxReserved is PyTorch's own peak of
-                                    memory reserved.
+                                  description: |-
+                                    maxReserved is PyTorch's own peak of memory reserved. It leaves out what is outside PyTorch's allocator: the
+                                    CUDA context and, by default in vLLM 0.35.0, the KV cache. With data parallelism it covers only the first engine.
                                   pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                               type: object
@@ -392,8 +404,9 @@ spec:
                                   description: p99 is the 99th percentile.
                                   type: string
                                 stdev:
-                                  description: stdev divides by n-1 in the sleep suite,
-                                    and by n elsewhere. It is 0 for one sample.
+                                  description: stdev divides by n-1 in the sleep and
+                                    swap suites, and by n elsewhere. It is 0 for one
+                                    sample.
                                   type: string
                                 total:
                                   description: total is their sum.
@@ -418,7 +431,8 @@ spec:
                                   - type: integer
                                   - type: string
                                   description: maxAllocated is PyTorch's own peak
-                                    of memory in tensors.
+                                    of memory in tensors. It leaves out the same as
+                                    maxReserved.
                                   pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxGlobalVRAM:
@@ -449,8 +463,9 @@ spec:
                                   anyOf:
                                   - type: integer
                                   - type: string
-                                  description: maxReserved is PyTorch's own peak of
-                                    memory reserved.
+                                  description: |-
+                                    maxReserved is PyTorch's own peak of memory reserved. It leaves out what is outside PyTorch's allocator: the
+                                    CUDA context and, by default in vLLM 0.35.0, the KV cache. With data parallelism it covers only the first engine.
                                   pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                               type: object
@@ -495,8 +510,9 @@ spec:
                                   description: p99 is the 99th percentile.
                                   type: string
                                 stdev:
-                                  description: stdev divides by n-1 in the sleep suite,
-                                    and by n elsewhere. It is 0 for one sample.
+                                  description: stdev divides by n-1 in the sleep and
+                                    swap suites, and by n elsewhere. It is 0 for one
+                                    sample.
                                   type: string
                                 total:
                                   description: total is their sum.
@@ -521,7 +537,8 @@ spec:
                                   - type: integer
                                   - type: string
                                   description: maxAllocated is PyTorch's own peak
-                                    of memory in tensors.
+                                    of memory in tensors. It leaves out the same as
+                                    maxReserved.
                                   pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 maxGlobalVRAM:
@@ -552,8 +569,9 @@ spec:
                                   anyOf:
                                   - type: integer
                                   - type: string
-                                  description: maxReserved is PyTorch's own peak of
-                                    memory reserved.
+                                  description: |-
+                                    maxReserved is PyTorch's own peak of memory reserved. It leaves out what is outside PyTorch's allocator: the
+                                    CUDA context and, by default in vLLM 0.35.0, the KV cache. With data parallelism it covers only the first engine.
                                   pattern: ^[+-]?([0-9]{1,32}(\.[0-9]{0,32})?|\.[0-9]{1,32})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                               type: object
@@ -575,17 +593,65 @@ spec:
                       maximum: 2147483647
                       minimum: -2147483648
                       type: integer
+                    route:
+                      description: |-
+                        route is where the serving suite's requests went. A report from before this field existed used
+                        Completions, at temperature 0.
+                      enum:
+                      - Completions
+                      - Chat
+                      - Embeddings
+                      type: string
+                    sampling:
+                      description: sampling is what those requests asked for.
+                      properties:
+                        ignoreEOS:
+                          description: |-
+                            ignoreEOS runs each answer to its full length. Default: true if the spec or a column of the file gives
+                            the lengths.
+                          type: boolean
+                        repetitionPenalty:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: 'repetitionPenalty is 1 for none. Default:
+                            1 on the route Completions, and the server''s on Chat.'
+                          maxLength: 16
+                          maximum: 2147483647
+                          minimum: -2147483648
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a number above 0 and up to 2, such as
+                              1 or "1.05"
+                            rule: 'type(self) == int ? self > 0 && self <= 2 : self.matches(''^[0-2]([.][0-9]{1,3})?$'')
+                              && double(self) > 0.0 && double(self) <= 2.0'
+                        temperature:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: 'temperature is 0 for greedy answers. Quote
+                            a fraction, as in "0.7". Default: the server''s.'
+                          maxLength: 16
+                          maximum: 2147483647
+                          minimum: -2147483648
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a number from 0 to 2, such as 0 or "0.7"
+                            rule: 'type(self) == int ? self >= 0 && self <= 2 : self.matches(''^[0-2]([.][0-9]{1,3})?$'')
+                              && double(self) <= 2.0'
+                      type: object
                     serving:
                       description: serving has the serving suite's result at each
                         rate.
                       items:
                         description: |-
                           ServingResult is what the serving suite found at one rate. Failed requests count in duration, but in no
-                          latency and no token count.
+                          latency and no token count. Embeddings have no output tokens, ttft, tpot or itl.
                         properties:
                           completed:
-                            description: completed counts the requests whose stream
-                              gave a finish reason and no error.
+                            description: |-
+                              completed counts the requests whose stream gave a finish reason and no error, or that got their
+                              embeddings.
                             format: int32
                             maximum: 2147483647
                             minimum: -2147483648
@@ -624,8 +690,9 @@ spec:
                                 description: p99 is the 99th percentile.
                                 type: string
                               stdev:
-                                description: stdev divides by n-1 in the sleep suite,
-                                  and by n elsewhere. It is 0 for one sample.
+                                description: stdev divides by n-1 in the sleep and
+                                  swap suites, and by n elsewhere. It is 0 for one
+                                  sample.
                                 type: string
                               total:
                                 description: total is their sum.
@@ -656,8 +723,9 @@ spec:
                                 in one way.
                               properties:
                                 cause:
-                                  description: cause is a short class, such as "HTTP
-                                    503" or "no finish reason". It quotes no prompt.
+                                  description: |-
+                                    cause is a class, such as "HTTP 503", and then the server's own reason, less any prompt or key that it
+                                    quoted. N stands for a number that differed between the requests.
                                   type: string
                                 count:
                                   description: count is the number of requests.
@@ -712,8 +780,9 @@ spec:
                                 description: p99 is the 99th percentile.
                                 type: string
                               stdev:
-                                description: stdev divides by n-1 in the sleep suite,
-                                  and by n elsewhere. It is 0 for one sample.
+                                description: stdev divides by n-1 in the sleep and
+                                  swap suites, and by n elsewhere. It is 0 for one
+                                  sample.
                                 type: string
                               total:
                                 description: total is their sum.
@@ -761,8 +830,9 @@ spec:
                                 description: p99 is the 99th percentile.
                                 type: string
                               stdev:
-                                description: stdev divides by n-1 in the sleep suite,
-                                  and by n elsewhere. It is 0 for one sample.
+                                description: stdev divides by n-1 in the sleep and
+                                  swap suites, and by n elsewhere. It is 0 for one
+                                  sample.
                                 type: string
                               total:
                                 description: total is their sum.
@@ -834,8 +904,9 @@ spec:
                                 description: p99 is the 99th percentile.
                                 type: string
                               stdev:
-                                description: stdev divides by n-1 in the sleep suite,
-                                  and by n elsewhere. It is 0 for one sample.
+                                description: stdev divides by n-1 in the sleep and
+                                  swap suites, and by n elsewhere. It is 0 for one
+                                  sample.
                                 type: string
                               total:
                                 description: total is their sum.
@@ -882,8 +953,9 @@ spec:
                                 description: p99 is the 99th percentile.
                                 type: string
                               stdev:
-                                description: stdev divides by n-1 in the sleep suite,
-                                  and by n elsewhere. It is 0 for one sample.
+                                description: stdev divides by n-1 in the sleep and
+                                  swap suites, and by n elsewhere. It is 0 for one
+                                  sample.
                                 type: string
                               total:
                                 description: total is their sum.
@@ -950,8 +1022,9 @@ spec:
                                   description: p99 is the 99th percentile.
                                   type: string
                                 stdev:
-                                  description: stdev divides by n-1 in the sleep suite,
-                                    and by n elsewhere. It is 0 for one sample.
+                                  description: stdev divides by n-1 in the sleep and
+                                    swap suites, and by n elsewhere. It is 0 for one
+                                    sample.
                                   type: string
                                 total:
                                   description: total is their sum.
@@ -1015,8 +1088,9 @@ spec:
                                   description: p99 is the 99th percentile.
                                   type: string
                                 stdev:
-                                  description: stdev divides by n-1 in the sleep suite,
-                                    and by n elsewhere. It is 0 for one sample.
+                                  description: stdev divides by n-1 in the sleep and
+                                    swap suites, and by n elsewhere. It is 0 for one
+                                    sample.
                                   type: string
                                 total:
                                   description: total is their sum.
@@ -1110,8 +1184,8 @@ spec:
                               description: p99 is the 99th percentile.
                               type: string
                             stdev:
-                              description: stdev divides by n-1 in the sleep suite,
-                                and by n elsewhere. It is 0 for one sample.
+                              description: stdev divides by n-1 in the sleep and swap
+                                suites, and by n elsewhere. It is 0 for one sample.
                               type: string
                             total:
                               description: total is their sum.
@@ -1268,8 +1342,8 @@ spec:
                               description: p99 is the 99th percentile.
                               type: string
                             stdev:
-                              description: stdev divides by n-1 in the sleep suite,
-                                and by n elsewhere. It is 0 for one sample.
+                              description: stdev divides by n-1 in the sleep and swap
+                                suites, and by n elsewhere. It is 0 for one sample.
                               type: string
                             total:
                               description: total is their sum.
@@ -1291,6 +1365,495 @@ spec:
                       - firstToken
                       - level
                       - sameAnswer
+                      - wake
+                      type: object
+                    swap:
+                      description: swap is the swap suite's result.
+                      properties:
+                        backend:
+                          description: backend is the model's sleep backend, as in
+                            its status.
+                          type: string
+                        check:
+                          description: check times the wake checks, in the rounds
+                            that had one.
+                          properties:
+                            count:
+                              description: count is the number of samples.
+                              format: int64
+                              type: integer
+                            max:
+                              description: max is the greatest.
+                              type: string
+                            mean:
+                              description: mean is the arithmetic mean.
+                              type: string
+                            min:
+                              description: min is the least.
+                              type: string
+                            p50:
+                              description: p50 is the median.
+                              type: string
+                            p90:
+                              description: p90 is the 90th percentile.
+                              type: string
+                            p95:
+                              description: p95 is the 95th percentile.
+                              type: string
+                            p99:
+                              description: p99 is the 99th percentile.
+                              type: string
+                            stdev:
+                              description: stdev divides by n-1 in the sleep and swap
+                                suites, and by n elsewhere. It is 0 for one sample.
+                              type: string
+                            total:
+                              description: total is their sum.
+                              type: string
+                          required:
+                          - count
+                          - max
+                          - mean
+                          - min
+                          - p50
+                          - p90
+                          - p95
+                          - p99
+                          - stdev
+                          - total
+                          type: object
+                        checkpoint:
+                          description: checkpoint times the neighbour's checkpoints,
+                            in the rounds that had one.
+                          properties:
+                            count:
+                              description: count is the number of samples.
+                              format: int64
+                              type: integer
+                            max:
+                              description: max is the greatest.
+                              type: string
+                            mean:
+                              description: mean is the arithmetic mean.
+                              type: string
+                            min:
+                              description: min is the least.
+                              type: string
+                            p50:
+                              description: p50 is the median.
+                              type: string
+                            p90:
+                              description: p90 is the 90th percentile.
+                              type: string
+                            p95:
+                              description: p95 is the 95th percentile.
+                              type: string
+                            p99:
+                              description: p99 is the 99th percentile.
+                              type: string
+                            stdev:
+                              description: stdev divides by n-1 in the sleep and swap
+                                suites, and by n elsewhere. It is 0 for one sample.
+                              type: string
+                            total:
+                              description: total is their sum.
+                              type: string
+                          required:
+                          - count
+                          - max
+                          - mean
+                          - min
+                          - p50
+                          - p90
+                          - p95
+                          - p99
+                          - stdev
+                          - total
+                          type: object
+                        discardedRounds:
+                          description: discardedRounds counts the rounds that were
+                            run again, since something else took part in them.
+                          format: int32
+                          maximum: 2147483647
+                          minimum: -2147483648
+                          type: integer
+                        firstToken:
+                          description: firstToken is what the caller waited in all.
+                          properties:
+                            count:
+                              description: count is the number of samples.
+                              format: int64
+                              type: integer
+                            max:
+                              description: max is the greatest.
+                              type: string
+                            mean:
+                              description: mean is the arithmetic mean.
+                              type: string
+                            min:
+                              description: min is the least.
+                              type: string
+                            p50:
+                              description: p50 is the median.
+                              type: string
+                            p90:
+                              description: p90 is the 90th percentile.
+                              type: string
+                            p95:
+                              description: p95 is the 95th percentile.
+                              type: string
+                            p99:
+                              description: p99 is the 99th percentile.
+                              type: string
+                            stdev:
+                              description: stdev divides by n-1 in the sleep and swap
+                                suites, and by n elsewhere. It is 0 for one sample.
+                              type: string
+                            total:
+                              description: total is their sum.
+                              type: string
+                          required:
+                          - count
+                          - max
+                          - mean
+                          - min
+                          - p50
+                          - p90
+                          - p95
+                          - p99
+                          - stdev
+                          - total
+                          type: object
+                        handover:
+                          description: handover is the rest of the hold.
+                          properties:
+                            count:
+                              description: count is the number of samples.
+                              format: int64
+                              type: integer
+                            max:
+                              description: max is the greatest.
+                              type: string
+                            mean:
+                              description: mean is the arithmetic mean.
+                              type: string
+                            min:
+                              description: min is the least.
+                              type: string
+                            p50:
+                              description: p50 is the median.
+                              type: string
+                            p90:
+                              description: p90 is the 90th percentile.
+                              type: string
+                            p95:
+                              description: p95 is the 95th percentile.
+                              type: string
+                            p99:
+                              description: p99 is the 99th percentile.
+                              type: string
+                            stdev:
+                              description: stdev divides by n-1 in the sleep and swap
+                                suites, and by n elsewhere. It is 0 for one sample.
+                              type: string
+                            total:
+                              description: total is their sum.
+                              type: string
+                          required:
+                          - count
+                          - max
+                          - mean
+                          - min
+                          - p50
+                          - p90
+                          - p95
+                          - p99
+                          - stdev
+                          - total
+                          type: object
+                        held:
+                          description: held is the part of that before the engine
+                            got the request.
+                          properties:
+                            count:
+                              description: count is the number of samples.
+                              format: int64
+                              type: integer
+                            max:
+                              description: max is the greatest.
+                              type: string
+                            mean:
+                              description: mean is the arithmetic mean.
+                              type: string
+                            min:
+                              description: min is the least.
+                              type: string
+                            p50:
+                              description: p50 is the median.
+                              type: string
+                            p90:
+                              description: p90 is the 90th percentile.
+                              type: string
+                            p95:
+                              description: p95 is the 95th percentile.
+                              type: string
+                            p99:
+                              description: p99 is the 99th percentile.
+                              type: string
+                            stdev:
+                              description: stdev divides by n-1 in the sleep and swap
+                                suites, and by n elsewhere. It is 0 for one sample.
+                              type: string
+                            total:
+                              description: total is their sum.
+                              type: string
+                          required:
+                          - count
+                          - max
+                          - mean
+                          - min
+                          - p50
+                          - p90
+                          - p95
+                          - p99
+                          - stdev
+                          - total
+                          type: object
+                        level:
+                          description: level is the sleep level that the model woke
+                            from.
+                          format: int32
+                          maximum: 2147483647
+                          minimum: -2147483648
+                          type: integer
+                        minAwakeTime:
+                          description: minAwakeTime is the pool's. The suite let it
+                            pass before each request, so it is in no figure.
+                          type: string
+                        neighbour:
+                          description: neighbour is the model that gave up the GPU.
+                          properties:
+                            backend:
+                              description: backend is its sleep backend, as in its
+                                status.
+                              type: string
+                            level:
+                              description: level is the sleep level that it went to.
+                              format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
+                              type: integer
+                            model:
+                              description: model is its id or path.
+                              type: string
+                          required:
+                          - level
+                          - model
+                          type: object
+                        restore:
+                          description: restore times the model's restores, in the
+                            rounds that had one.
+                          properties:
+                            count:
+                              description: count is the number of samples.
+                              format: int64
+                              type: integer
+                            max:
+                              description: max is the greatest.
+                              type: string
+                            mean:
+                              description: mean is the arithmetic mean.
+                              type: string
+                            min:
+                              description: min is the least.
+                              type: string
+                            p50:
+                              description: p50 is the median.
+                              type: string
+                            p90:
+                              description: p90 is the 90th percentile.
+                              type: string
+                            p95:
+                              description: p95 is the 95th percentile.
+                              type: string
+                            p99:
+                              description: p99 is the 99th percentile.
+                              type: string
+                            stdev:
+                              description: stdev divides by n-1 in the sleep and swap
+                                suites, and by n elsewhere. It is 0 for one sample.
+                              type: string
+                            total:
+                              description: total is their sum.
+                              type: string
+                          required:
+                          - count
+                          - max
+                          - mean
+                          - min
+                          - p50
+                          - p90
+                          - p95
+                          - p99
+                          - stdev
+                          - total
+                          type: object
+                        rounds:
+                          description: rounds are the samples.
+                          items:
+                            description: SwapRound is one swap. Its parts, from sleep
+                              to handover, add up to held.
+                            properties:
+                              check:
+                                description: check is the length of the wake check,
+                                  from Server-Timing. It is absent if the wake was
+                                  not checked.
+                                type: string
+                              checkpoint:
+                                description: checkpoint is the length of the neighbour's
+                                  checkpoint, if the swap needed one, from the same
+                                  journal.
+                                type: string
+                              firstToken:
+                                description: firstToken is the time from sending a
+                                  request for one token until its answer, by the runner's
+                                  clock.
+                                type: string
+                              handover:
+                                description: 'handover is held minus the other parts:
+                                  the operator''s turns, the neighbour''s drain, and
+                                  readings of the GPU.'
+                                type: string
+                              held:
+                                description: held is how long the model's pod held
+                                  that request, from the answer's Server-Timing.
+                                type: string
+                              restore:
+                                description: restore is the length of the model's
+                                  restore, if it was checkpointed, from its supervisor's
+                                  journal.
+                                type: string
+                              sleep:
+                                description: sleep is the length of the neighbour's
+                                  sleep call, from its supervisor's journal.
+                                type: string
+                              wake:
+                                description: wake is the length of the model's wake
+                                  calls, with the reload after level 2, from its supervisor's
+                                  journal.
+                                type: string
+                            required:
+                            - firstToken
+                            - handover
+                            - held
+                            - sleep
+                            - wake
+                            type: object
+                          maxItems: 100
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        sleep:
+                          description: sleep times the neighbour's sleep calls.
+                          properties:
+                            count:
+                              description: count is the number of samples.
+                              format: int64
+                              type: integer
+                            max:
+                              description: max is the greatest.
+                              type: string
+                            mean:
+                              description: mean is the arithmetic mean.
+                              type: string
+                            min:
+                              description: min is the least.
+                              type: string
+                            p50:
+                              description: p50 is the median.
+                              type: string
+                            p90:
+                              description: p90 is the 90th percentile.
+                              type: string
+                            p95:
+                              description: p95 is the 95th percentile.
+                              type: string
+                            p99:
+                              description: p99 is the 99th percentile.
+                              type: string
+                            stdev:
+                              description: stdev divides by n-1 in the sleep and swap
+                                suites, and by n elsewhere. It is 0 for one sample.
+                              type: string
+                            total:
+                              description: total is their sum.
+                              type: string
+                          required:
+                          - count
+                          - max
+                          - mean
+                          - min
+                          - p50
+                          - p90
+                          - p95
+                          - p99
+                          - stdev
+                          - total
+                          type: object
+                        wake:
+                          description: wake times the model's wake calls.
+                          properties:
+                            count:
+                              description: count is the number of samples.
+                              format: int64
+                              type: integer
+                            max:
+                              description: max is the greatest.
+                              type: string
+                            mean:
+                              description: mean is the arithmetic mean.
+                              type: string
+                            min:
+                              description: min is the least.
+                              type: string
+                            p50:
+                              description: p50 is the median.
+                              type: string
+                            p90:
+                              description: p90 is the 90th percentile.
+                              type: string
+                            p95:
+                              description: p95 is the 95th percentile.
+                              type: string
+                            p99:
+                              description: p99 is the 99th percentile.
+                              type: string
+                            stdev:
+                              description: stdev divides by n-1 in the sleep and swap
+                                suites, and by n elsewhere. It is 0 for one sample.
+                              type: string
+                            total:
+                              description: total is their sum.
+                              type: string
+                          required:
+                          - count
+                          - max
+                          - mean
+                          - min
+                          - p50
+                          - p90
+                          - p95
+                          - p99
+                          - stdev
+                          - total
+                          type: object
+                      required:
+                      - firstToken
+                      - handover
+                      - held
+                      - level
+                      - neighbour
+                      - rounds
+                      - sleep
                       - wake
                       type: object
                     variant:
@@ -1409,8 +1972,9 @@ spec:
                         description: dataset gives the prompts.
                         properties:
                           jsonLines:
-                            description: jsonLines has an object on each line, with
-                              "prompt" and optionally "output_tokens".
+                            description: |-
+                              jsonLines is a file of records with a column such as "prompt", "messages", "turns" or "instruction", and
+                              optionally "output_tokens". It may also be an OpenAI batch file, a JSON array or CSV.
                             properties:
                               configMap:
                                 description: configMap names an entry of a ConfigMap.
@@ -1430,8 +1994,8 @@ spec:
                                 - name
                                 type: object
                               outputTokens:
-                                description: 'outputTokens replaces each answer''s
-                                  greatest length. Default: the file''s, or else 256.'
+                                description: 'outputTokens is the length of each answer.
+                                  Default: the file''s, or else up to 256.'
                                 format: int32
                                 maximum: 32768
                                 minimum: 1
@@ -1595,7 +2159,7 @@ spec:
                             type: object
                           shareGPT:
                             description: |-
-                              shareGPT is a JSON array of conversations. The first turn is the prompt, and the second
+                              shareGPT is a file of conversations. The person's first turn is the prompt, and the next turn
                               gives the answer's greatest length.
                             properties:
                               configMap:
@@ -1616,8 +2180,8 @@ spec:
                                 - name
                                 type: object
                               outputTokens:
-                                description: 'outputTokens replaces each answer''s
-                                  greatest length. Default: the file''s, or else 256.'
+                                description: 'outputTokens is the length of each answer.
+                                  Default: the file''s, or else up to 256.'
                                 format: int32
                                 maximum: 32768
                                 minimum: 1
@@ -1828,7 +2392,63 @@ spec:
                         maximum: 1000000
                         minimum: 1
                         type: integer
+                      route:
+                        description: |-
+                          route is where the requests go. Default: Chat for a jsonLines file of conversations, the route that a
+                          batch file names, and otherwise Completions.
+                        enum:
+                        - Completions
+                        - Chat
+                        - Embeddings
+                        type: string
+                      sampling:
+                        description: sampling has the defaults of vllm bench serve,
+                          except for ignoreEOS. It is not for Embeddings.
+                        properties:
+                          ignoreEOS:
+                            description: |-
+                              ignoreEOS runs each answer to its full length. Default: true if the spec or a column of the file gives
+                              the lengths.
+                            type: boolean
+                          repetitionPenalty:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            description: 'repetitionPenalty is 1 for none. Default:
+                              1 on the route Completions, and the server''s on Chat.'
+                            maxLength: 16
+                            maximum: 2147483647
+                            minimum: -2147483648
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a number above 0 and up to 2, such
+                                as 1 or "1.05"
+                              rule: 'type(self) == int ? self > 0 && self <= 2 : self.matches(''^[0-2]([.][0-9]{1,3})?$'')
+                                && double(self) > 0.0 && double(self) <= 2.0'
+                          temperature:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            description: 'temperature is 0 for greedy answers. Quote
+                              a fraction, as in "0.7". Default: the server''s.'
+                            maxLength: 16
+                            maximum: 2147483647
+                            minimum: -2147483648
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a number from 0 to 2, such as 0 or
+                                "0.7"
+                              rule: 'type(self) == int ? self >= 0 && self <= 2 :
+                                self.matches(''^[0-2]([.][0-9]{1,3})?$'') && double(self)
+                                <= 2.0'
+                        type: object
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .route
+                      message: Embeddings generates no tokens, so it takes no sampling,
+                        goodput.ttft or goodput.tpot
+                      rule: '!has(self.route) || self.route != ''Embeddings'' || !has(self.sampling)
+                        && !(has(self.goodput) && (has(self.goodput.ttft) || has(self.goodput.tpot)))'
                   sleep:
                     description: sleep measures what a sleep frees and what a wake
                       costs.
@@ -1846,6 +2466,33 @@ spec:
                         minimum: 1
                         type: integer
                     type: object
+                  swap:
+                    description: swap measures what a caller waits when the model
+                      takes its GPU from a neighbour in its pool.
+                    properties:
+                      iterations:
+                        default: 3
+                        description: iterations is the number of timed swaps.
+                        format: int32
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                      neighbourRef:
+                        description: |-
+                          neighbourRef names a ModelDeployment in the same namespace and the same pool, which is on the model's
+                          GPU and does not fit there beside it.
+                        properties:
+                          name:
+                            description: name is the object's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - neighbourRef
+                    type: object
                   thresholds:
                     description: thresholds set the Passed condition. Each must hold
                       in every run, and at every rate.
@@ -1861,6 +2508,16 @@ spec:
                       maxFirstTokenFromSleep:
                         description: maxFirstTokenFromSleep bounds the slowest first
                           token from a sleeping engine.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a time above 0 with its unit, such as 250ms
+                            or 2s
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(us|µs|ms|s|m|h))+$')
+                            && duration(self) > duration('0s')
+                      maxFirstTokenInSwap:
+                        description: maxFirstTokenInSwap bounds the slowest first
+                          token of the swap suite.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -1959,8 +2616,9 @@ spec:
                 - modelRef
                 type: object
                 x-kubernetes-validations:
-                - message: 'name at least one suite: sleep, phases or serving'
-                  rule: has(self.sleep) || has(self.phases) || has(self.serving)
+                - message: 'name at least one suite: sleep, phases, serving or swap'
+                  rule: has(self.sleep) || has(self.phases) || has(self.serving) ||
+                    has(self.swap)
                 - fieldPath: .serving.rates
                   message: variants times repeats times rates may be 160 at most,
                     which keeps a report small; split the benchmark
@@ -1985,6 +2643,23 @@ spec:
                   rule: has(self.serving) || !has(self.thresholds) || !(has(self.thresholds.maxP99TTFT)
                     || has(self.thresholds.maxP99TPOT) || has(self.thresholds.maxP99E2E)
                     || has(self.thresholds.minOutputTokensPerSecond) || has(self.thresholds.maxFailedPercent))
+                - fieldPath: .swap.neighbourRef
+                  message: must name another model than modelRef
+                  rule: '!has(self.swap) || self.swap.neighbourRef.name != self.modelRef.name'
+                - fieldPath: .swap.iterations
+                  message: variants times repeats times iterations may be 500 at most,
+                    which keeps a report small; split the benchmark
+                  rule: '!has(self.swap) || (has(self.variants) ? size(self.variants)
+                    : 1) * self.repeats * self.swap.iterations <= 500'
+                - fieldPath: .thresholds
+                  message: maxFirstTokenInSwap needs the swap suite; add spec.swap
+                  rule: has(self.swap) || !has(self.thresholds) || !has(self.thresholds.maxFirstTokenInSwap)
+                - fieldPath: .thresholds
+                  message: Embeddings generates no tokens, so maxP99TTFT, maxP99TPOT
+                    and minOutputTokensPerSecond cannot be met; use maxP99E2E
+                  rule: '!has(self.serving) || !has(self.serving.route) || self.serving.route
+                    != ''Embeddings'' || !has(self.thresholds) || !(has(self.thresholds.maxP99TTFT)
+                    || has(self.thresholds.maxP99TPOT) || has(self.thresholds.minOutputTokensPerSecond))'
               startTime:
                 description: startTime is when the benchmark began, after any wait
                   for the model's other benchmarks.
@@ -2007,6 +2682,10 @@ spec:
                     x-kubernetes-int-or-string: true
                   gpu:
                     description: gpu is the GPU's product name.
+                    type: string
+                  meanSwap:
+                    description: meanSwap is the mean time to the first token in a
+                      swap.
                     type: string
                   meanWake:
                     description: meanWake is the mean wake call.

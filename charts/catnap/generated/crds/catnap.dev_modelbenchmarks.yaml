@@ -150,8 +150,9 @@ spec:
                     description: dataset gives the prompts.
                     properties:
                       jsonLines:
-                        description: jsonLines has an object on each line, with "prompt"
-                          and optionally "output_tokens".
+                        description: |-
+                          jsonLines is a file of records with a column such as "prompt", "messages", "turns" or "instruction", and
+                          optionally "output_tokens". It may also be an OpenAI batch file, a JSON array or CSV.
                         properties:
                           configMap:
                             description: configMap names an entry of a ConfigMap.
@@ -171,8 +172,8 @@ spec:
                             - name
                             type: object
                           outputTokens:
-                            description: 'outputTokens replaces each answer''s greatest
-                              length. Default: the file''s, or else 256.'
+                            description: 'outputTokens is the length of each answer.
+                              Default: the file''s, or else up to 256.'
                             format: int32
                             maximum: 32768
                             minimum: 1
@@ -334,7 +335,7 @@ spec:
                         type: object
                       shareGPT:
                         description: |-
-                          shareGPT is a JSON array of conversations. The first turn is the prompt, and the second
+                          shareGPT is a file of conversations. The person's first turn is the prompt, and the next turn
                           gives the answer's greatest length.
                         properties:
                           configMap:
@@ -355,8 +356,8 @@ spec:
                             - name
                             type: object
                           outputTokens:
-                            description: 'outputTokens replaces each answer''s greatest
-                              length. Default: the file''s, or else 256.'
+                            description: 'outputTokens is the length of each answer.
+                              Default: the file''s, or else up to 256.'
                             format: int32
                             maximum: 32768
                             minimum: 1
@@ -566,7 +567,61 @@ spec:
                     maximum: 1000000
                     minimum: 1
                     type: integer
+                  route:
+                    description: |-
+                      route is where the requests go. Default: Chat for a jsonLines file of conversations, the route that a
+                      batch file names, and otherwise Completions.
+                    enum:
+                    - Completions
+                    - Chat
+                    - Embeddings
+                    type: string
+                  sampling:
+                    description: sampling has the defaults of vllm bench serve, except
+                      for ignoreEOS. It is not for Embeddings.
+                    properties:
+                      ignoreEOS:
+                        description: |-
+                          ignoreEOS runs each answer to its full length. Default: true if the spec or a column of the file gives
+                          the lengths.
+                        type: boolean
+                      repetitionPenalty:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: 'repetitionPenalty is 1 for none. Default: 1
+                          on the route Completions, and the server''s on Chat.'
+                        maxLength: 16
+                        maximum: 2147483647
+                        minimum: -2147483648
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a number above 0 and up to 2, such as 1
+                            or "1.05"
+                          rule: 'type(self) == int ? self > 0 && self <= 2 : self.matches(''^[0-2]([.][0-9]{1,3})?$'')
+                            && double(self) > 0.0 && double(self) <= 2.0'
+                      temperature:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: 'temperature is 0 for greedy answers. Quote a
+                          fraction, as in "0.7". Default: the server''s.'
+                        maxLength: 16
+                        maximum: 2147483647
+                        minimum: -2147483648
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a number from 0 to 2, such as 0 or "0.7"
+                          rule: 'type(self) == int ? self >= 0 && self <= 2 : self.matches(''^[0-2]([.][0-9]{1,3})?$'')
+                            && double(self) <= 2.0'
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .route
+                  message: Embeddings generates no tokens, so it takes no sampling,
+                    goodput.ttft or goodput.tpot
+                  rule: '!has(self.route) || self.route != ''Embeddings'' || !has(self.sampling)
+                    && !(has(self.goodput) && (has(self.goodput.ttft) || has(self.goodput.tpot)))'
               sleep:
                 description: sleep measures what a sleep frees and what a wake costs.
                 properties:
@@ -583,6 +638,33 @@ spec:
                     minimum: 1
                     type: integer
                 type: object
+              swap:
+                description: swap measures what a caller waits when the model takes
+                  its GPU from a neighbour in its pool.
+                properties:
+                  iterations:
+                    default: 3
+                    description: iterations is the number of timed swaps.
+                    format: int32
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                  neighbourRef:
+                    description: |-
+                      neighbourRef names a ModelDeployment in the same namespace and the same pool, which is on the model's
+                      GPU and does not fit there beside it.
+                    properties:
+                      name:
+                        description: name is the object's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - neighbourRef
+                type: object
               thresholds:
                 description: thresholds set the Passed condition. Each must hold in
                   every run, and at every rate.
@@ -598,6 +680,16 @@ spec:
                   maxFirstTokenFromSleep:
                     description: maxFirstTokenFromSleep bounds the slowest first token
                       from a sleeping engine.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a time above 0 with its unit, such as 250ms
+                        or 2s
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(us|µs|ms|s|m|h))+$')
+                        && duration(self) > duration('0s')
+                  maxFirstTokenInSwap:
+                    description: maxFirstTokenInSwap bounds the slowest first token
+                      of the swap suite.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -698,8 +790,8 @@ spec:
             - message: a benchmark runs once, so its spec cannot be changed; create
                 another
               rule: self == oldSelf
-            - message: 'name at least one suite: sleep, phases or serving'
-              rule: has(self.sleep) || has(self.phases) || has(self.serving)
+            - message: 'name at least one suite: sleep, phases, serving or swap'
+              rule: has(self.sleep) || has(self.phases) || has(self.serving) || has(self.swap)
             - fieldPath: .serving.rates
               message: variants times repeats times rates may be 160 at most, which
                 keeps a report small; split the benchmark
@@ -724,6 +816,23 @@ spec:
               rule: has(self.serving) || !has(self.thresholds) || !(has(self.thresholds.maxP99TTFT)
                 || has(self.thresholds.maxP99TPOT) || has(self.thresholds.maxP99E2E)
                 || has(self.thresholds.minOutputTokensPerSecond) || has(self.thresholds.maxFailedPercent))
+            - fieldPath: .swap.neighbourRef
+              message: must name another model than modelRef
+              rule: '!has(self.swap) || self.swap.neighbourRef.name != self.modelRef.name'
+            - fieldPath: .swap.iterations
+              message: variants times repeats times iterations may be 500 at most,
+                which keeps a report small; split the benchmark
+              rule: '!has(self.swap) || (has(self.variants) ? size(self.variants)
+                : 1) * self.repeats * self.swap.iterations <= 500'
+            - fieldPath: .thresholds
+              message: maxFirstTokenInSwap needs the swap suite; add spec.swap
+              rule: has(self.swap) || !has(self.thresholds) || !has(self.thresholds.maxFirstTokenInSwap)
+            - fieldPath: .thresholds
+              message: Embeddings generates no tokens, so maxP99TTFT, maxP99TPOT and
+                minOutputTokensPerSecond cannot be met; use maxP99E2E
+              rule: '!has(self.serving) || !has(self.serving.route) || self.serving.route
+                != ''Embeddings'' || !has(self.thresholds) || !(has(self.thresholds.maxP99TTFT)
+                || has(self.thresholds.maxP99TPOT) || has(self.thresholds.minOutputTokensPerSecond))'
             - message: a field that takes a whole number has a fraction; round it
               rule: self == self
           status:
@@ -838,6 +947,10 @@ spec:
                     x-kubernetes-int-or-string: true
                   gpu:
                     description: gpu is the GPU's product name.
+                    type: string
+                  meanSwap:
+                    description: meanSwap is the mean time to the first token in a
+                      swap.
                     type: string
                   meanWake:
                     description: meanWake is the mean wake call.

@@ -11,8 +11,8 @@ import (
 // MaxSampleBytes bounds the text of a sample.
 const MaxSampleBytes = 64 << 20
 
-// sample gives each record a random rank, and keeps those of the lowest ranks that fit.
-type sample struct {
+// shuffle gives each record a random rank, and keeps those of the lowest ranks that fit.
+type shuffle struct {
 	random *rand.PCG
 	count  int
 	bytes  int
@@ -27,26 +27,24 @@ type ranked struct {
 	rank uint64
 }
 
-func (r Record) size() int { return len(r.Prompt) + len(r.Answer) }
-
-func newSample(seed uint64, count int) *sample {
-	return &sample{random: rand.NewPCG(seed, 0), count: count, cutoff: math.MaxUint64}
+func newShuffle(seed uint64, count int) *shuffle {
+	return &shuffle{random: rand.NewPCG(seed, 0), count: count, cutoff: math.MaxUint64}
 }
 
-func (s *sample) offer(record Record) {
+func (s *shuffle) offer(record Record) {
 	rank := s.random.Uint64()
 	if rank > s.cutoff {
 		return
 	}
 	heap.Push(&s.kept, ranked{record, rank})
-	s.bytes += record.size()
-	for len(s.kept) > s.count || s.bytes > MaxSampleBytes {
+	s.bytes += record.Size()
+	for len(s.kept) > s.count || s.bytes > MaxSampleBytes && len(s.kept) > 1 {
 		dropped := heap.Pop(&s.kept).(ranked)
-		s.bytes, s.cutoff = s.bytes-dropped.size(), dropped.rank
+		s.bytes, s.cutoff = s.bytes-dropped.Size(), dropped.rank
 	}
 }
 
-func (s *sample) records() []Record {
+func (s *shuffle) records() []Record {
 	slices.SortFunc(s.kept, func(a, b ranked) int { return cmp.Compare(a.rank, b.rank) })
 	records := make([]Record, len(s.kept))
 	for i, each := range s.kept {

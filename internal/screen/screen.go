@@ -1,4 +1,5 @@
-package cli
+// Package screen draws on a terminal: lines that are redrawn in place, bars, and a benchmark's progress.
+package screen
 
 import (
 	"cmp"
@@ -14,29 +15,29 @@ import (
 	"catnap.dev/catnap/internal/bench/report"
 )
 
-// screen redraws lines in place on a terminal.
-type screen struct {
+// Screen redraws lines in place on a terminal.
+type Screen struct {
 	out io.Writer
 	// size returns 0 for a dimension that is unknown.
 	size  func() (columns, rows int)
 	shown []string
 }
 
-// newScreen returns nil unless out is a terminal that can move its cursor.
-func newScreen(out io.Writer) *screen {
+// New returns nil unless out is a terminal that can move its cursor.
+func New(out io.Writer) *Screen {
 	file, isFile := out.(*os.File)
 	if !isFile || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
 		return nil
 	}
-	return &screen{out: out, size: func() (int, int) {
+	return &Screen{out: out, size: func() (int, int) {
 		columns, rows, _ := term.GetSize(int(file.Fd()))
 		return columns, rows
 	}}
 }
 
-// show replaces the lines shown last. It wraps them and cuts them to the screen's height itself, since erasing
+// Show replaces the lines shown last. It wraps them and cuts them to the screen's height itself, since erasing
 // needs the exact number of rows, and cannot reach rows that have scrolled away.
-func (s *screen) show(lines ...string) error {
+func (s *Screen) Show(lines ...string) error {
 	columns, height := s.size()
 	columns = cmp.Or(columns, math.MaxInt)
 	var rows []string
@@ -59,14 +60,5 @@ func (s *screen) show(lines ...string) error {
 	}
 	s.shown = rows
 	_, err := io.WriteString(s.out, frame.String())
-	return err
-}
-
-func printLines(out io.Writer, lines ...string) error {
-	var text strings.Builder
-	for _, line := range lines {
-		text.WriteString(report.Printable(line) + "\n")
-	}
-	_, err := io.WriteString(out, text.String())
 	return err
 }
