@@ -65,9 +65,7 @@ func (c *conn) readThroughPause(buffer []byte) (n int, err error) {
 		return c.Conn.Read(buffer)
 	}
 	for c.exchange.KeepAlive > 0 {
-		_ = c.SetReadDeadline(time.Now().Add(c.exchange.KeepAlive)) // On a closed connection the read fails too.
-		if n, err = c.Conn.Read(buffer); !errors.Is(err, os.ErrDeadlineExceeded) {
-			_ = c.SetReadDeadline(time.Time{})
+		if n, err = c.readWithin(c.exchange.KeepAlive, buffer); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return c.onceReleased(n, err)
 		}
 		if c.upstream.flow.Load().Flow != Flowing {

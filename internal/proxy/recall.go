@@ -1,10 +1,6 @@
 package proxy
 
-import (
-	"errors"
-	"os"
-	"time"
-)
+import "time"
 
 // recallInterval is how often a gateway checks the routing of a request that a pod holds.
 const recallInterval = 500 * time.Millisecond
@@ -26,10 +22,7 @@ func (x *Exchange) watchRouting(c *conn) error {
 		if !x.Routing.IsCurrent() {
 			return ErrRecalled
 		}
-		_ = c.SetReadDeadline(time.Now().Add(recallInterval)) // On a closed connection the read fails too.
-		_, err := c.reader.Peek(1)
-		_ = c.SetReadDeadline(time.Time{})
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
+		if !c.isSilentFor(recallInterval) {
 			break
 		}
 	}

@@ -81,10 +81,7 @@ const codeResponseEnded = "response_ended"
 // cancelled or failed response would stay open for ever. The last events may follow the status, so they get another wait.
 func (c *conn) readStored(buffer []byte) (int, error) {
 	for status := ""; ; status = c.exchange.FinalStatus() {
-		_ = c.SetReadDeadline(time.Now().Add(quietTime)) // On a closed connection the read fails too.
-		n, err := c.Conn.Read(buffer)
-		_ = c.SetReadDeadline(time.Time{})
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
+		if n, err := c.readWithin(quietTime, buffer); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
 		if status != "" {

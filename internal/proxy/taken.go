@@ -1,10 +1,6 @@
 package proxy
 
-import (
-	"errors"
-	"os"
-	"time"
-)
+import "time"
 
 const (
 	// keptBody is the largest body that stays in RAM until its answer begins. Freeing one earlier costs more than it gains.
@@ -19,12 +15,7 @@ func (x *Exchange) awaitTaken(c *conn) {
 	if c.upstream.network != "unix" || len(x.Body()) <= keptBody {
 		return
 	}
-	defer c.SetReadDeadline(time.Time{}) //nolint:errcheck // On a closed connection the read fails too.
-	for interval := firstTakenCheck; ; interval = min(2*interval, lastTakenCheck) {
-		_ = c.SetReadDeadline(time.Now().Add(interval))
-		if err := c.raw.Read(isReadable); !errors.Is(err, os.ErrDeadlineExceeded) {
-			return
-		}
+	for interval := firstTakenCheck; c.isSilentFor(interval); interval = min(2*interval, lastTakenCheck) {
 		if peerHasReadAll(c.raw) {
 			x.markTaken()
 			return

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -185,6 +186,20 @@ func (c *conn) usable(idleTimeout time.Duration) bool {
 		return true
 	})
 	return err == nil && quiet
+}
+
+// readWithin reads from the socket, and fails with os.ErrDeadlineExceeded if nothing comes in time.
+func (c *conn) readWithin(limit time.Duration, buffer []byte) (int, error) {
+	_ = c.SetReadDeadline(time.Now().Add(limit)) // On a closed connection the read fails too.
+	defer func() { _ = c.SetReadDeadline(time.Time{}) }()
+	return c.Conn.Read(buffer)
+}
+
+// isSilentFor reports whether the server neither sends nor hangs up for that long. It reads nothing.
+func (c *conn) isSilentFor(limit time.Duration) bool {
+	_ = c.SetReadDeadline(time.Now().Add(limit)) // On a closed connection the wait fails too.
+	defer func() { _ = c.SetReadDeadline(time.Time{}) }()
+	return errors.Is(c.raw.Read(isReadable), os.ErrDeadlineExceeded)
 }
 
 func (c *conn) discard() {
