@@ -48,6 +48,9 @@ type caller struct {
 type callerKey struct{}
 
 func (s *Server) newCaller(ctx context.Context, socket *net.TCPConn) *caller {
+	if !s.isPod {
+		limitUnsent(socket, maxUnsent)
+	}
 	c := &caller{Conn: socket, socket: socket, server: s}
 	c.ctx, c.cancel = context.WithCancel(context.WithValue(ctx, callerKey{}, c))
 	return c

@@ -15,6 +15,14 @@ const eventStream = "text/event-stream"
 // A stream gets small buffers, since it keeps them for minutes and its events are small.
 const streamBuffer, answerBuffer = 1 << 10, 16 << 10
 
+// These bound what a gateway's kernel holds of an answer that its caller leaves unread, which would otherwise grow to
+// many MiB and count against the gateway's memory limit. A pod has no such bound, so that a slow caller seldom delays a sleep.
+const (
+	maxUnsent = 64 << 10
+	// podReadBuffer is doubled by the kernel.
+	podReadBuffer = 128 << 10
+)
+
 // relay passes an answer on as it arrives, and reports whether it read the whole answer. It panics with
 // http.ErrAbortHandler if either side breaks off midway.
 func (x *Exchange) relay(resp *http.Response, c *conn) bool {

@@ -1,7 +1,10 @@
 package proxy
 
 import (
+	"errors"
 	"io"
+	"math/rand/v2"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -89,6 +92,27 @@ func TestAStalledReaderIsDroppedAndItsRequestAborted(t *testing.T) {
 	}
 	g.Expect(err).NotTo(MatchError(ContainSubstring("timeout")), "the engine's connection must be closed")
 	g.Expect(caller.Answer()).To(pt.BeCut())
+}
+
+func TestAnUnreadAnswerTakesLittleOfAGatewaysKernel(t *testing.T) {
+	g := pt.Parallel(t)
+	limits := generousLimits()
+	limits.StallTimeout = 250 * time.Millisecond
+	p := startPeer(t)
+	f := startFront(t, limits, forwardTo(p.upstream))
+
+	caller := pt.Dial(t, f.address).Send(rawPost(plainBody))
+	pod := p.next(t).say("HTTP/1.1 200 OK\r\nContent-Length: 1000000000\r\n\r\n").conn.(*net.TCPConn)
+	// The two ends get small buffers, so that the rest is the gateway's.
+	g.Expect(errors.Join(caller.SetReadBuffer(64<<10), pod.SetWriteBuffer(64<<10), pod.SetDeadline(time.Now().Add(pt.Timeout)))).To(Succeed())
+	sent := make(chan int64, 1)
+	go func() {
+		n, _ := io.Copy(pod, rand.NewChaCha8([32]byte{}))
+		sent <- n
+	}()
+	// A fast start lets the kernel's buffers grow.
+	read, _ := io.CopyN(io.Discard, caller, 16<<20)
+	g.Expect(pt.Await(t, sent) - read).To(BeNumerically("<", 1<<20))
 }
 
 func TestAnEngineThatPausesIsNoStalledReader(t *testing.T) {

@@ -14,6 +14,16 @@ func setAckTimeout(socket syscall.RawConn, limit time.Duration) {
 	})
 }
 
+// limitUnsent has a write wait while the kernel holds that many bytes which the peer has no room for. Bytes
+// in flight do not count, so a distant peer is no slower.
+func limitUnsent(socket syscall.Conn, limit int) {
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // On a failure, the kernel's default applies.
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, limit)
+		})
+	}
+}
+
 // isReadable reports whether a read would return at once, with bytes or with an error. It takes neither.
 func isReadable(fd uintptr) bool {
 	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)

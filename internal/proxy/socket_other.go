@@ -12,6 +12,8 @@ import (
 // setAckTimeout does nothing. Gateways run only on Linux, but catnap's other commands build elsewhere.
 func setAckTimeout(syscall.RawConn, time.Duration) {}
 
+func limitUnsent(syscall.Conn, int) {}
+
 func isReadable(uintptr) bool { return true }
 
 func peerHasReadAll(syscall.RawConn) bool { return false }

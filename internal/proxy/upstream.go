@@ -121,8 +121,9 @@ func (u *Upstream) dial(ctx context.Context) (*conn, error) {
 		if err != nil {
 			return nil, errors.Join(err, socket.Close())
 		}
-		if u.network == "tcp" {
+		if tcp, isTCP := socket.(*net.TCPConn); isTCP {
 			setAckTimeout(raw, u.ackTimeout)
+			_ = tcp.SetReadBuffer(podReadBuffer) // On a failure, the kernel's default applies.
 		}
 		c := &conn{Conn: socket, raw: raw, upstream: u, aborted: aborted}
 		c.reader = bufio.NewReaderSize(c, streamBuffer)
