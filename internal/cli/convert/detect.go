@@ -15,9 +15,9 @@ import (
 
 var (
 	// mentionsServer also matches across the end of a printed list.
-	mentionsServer = regexp.MustCompile(`vllm[][\s]+serve\b|vllm\.entrypoints\.(openai\.api_server|api_server|cli\.main)`)
+	mentionsServer = regexp.MustCompile(`vllm(-omni)?[][\s]+serve\b|vllm\.entrypoints\.(openai\.api_server|api_server|cli\.main)`)
 	// otherUse matches vLLM's commands that serve nothing.
-	otherUse = regexp.MustCompile(`vllm\s+(bench|run-batch|chat|complete)\b|vllm\.entrypoints\.openai\.run_batch`)
+	otherUse = regexp.MustCompile(`vllm(-omni)?\s+(bench|run-batch|chat|complete)\b|vllm\.entrypoints\.openai\.run_batch`)
 	// engineImage matches the names of vLLM's own images, and not those of tools that are named after it.
 	engineImage = regexp.MustCompile(`(^|/)vllm(-(openai|omni|cpu|tpu|xpu|rocm|cuda|gaudi|ascend|release|repo|rhel\d+|ubi\d+))*([:@][^/]*)?$`)
 	// engineSetting matches the name, the variables and the flags that vLLM has and other servers lack.

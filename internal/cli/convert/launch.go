@@ -18,6 +18,7 @@ const (
 
 var (
 	defaultCommand = []string{"vllm", "serve"}
+	serverPrograms = []string{"vllm", "vllm-omni"}
 
 	// ownPath matches a command that names where one image has vLLM.
 	ownPath = regexp.MustCompile(`^/\S+/(vllm|python[\d.]*( -u)? -m ` + cliModule + `) serve$`)
@@ -60,7 +61,7 @@ const moduleChange = "the Python module is started by vLLM's serve command, whic
 func findServer(argv []string) (server, bool) {
 	for i := 1; i < len(argv); i++ {
 		switch previous := argv[i-1]; {
-		case argv[i] == "serve" && (path.Base(previous) == "vllm" || previous == cliModule):
+		case argv[i] == "serve" && (slices.Contains(serverPrograms, path.Base(previous)) || previous == cliModule):
 			return server{start: i + 1, end: i + 1}, true
 		case argv[i] != serverModule || previous != "-m":
 		case i >= 2 && (argv[i-2] == "python" || argv[i-2] == "python3"):

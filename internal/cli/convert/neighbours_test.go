@@ -90,6 +90,8 @@ func TestAServiceOfTheModelsNameIsToldWhatItLoses(t *testing.T) {
 	for spec, want := range map[string]string{
 		`selector: {app: m}, ports: [{port: 8000}]`:                                     `(?m)^stop Service m: Catnap needs the name .* serves at m:8000$`,
 		`selector: {app: m}, type: LoadBalancer, ports: [{port: 80, targetPort: 8000}]`: `without port 80 or the type LoadBalancer. To keep this one, rename the ModelDeployment`,
+		`selector: {app: m}, sessionAffinity: ClientIP, ports: [{port: 8000}]`:          `without the session affinity. To keep this one`,
+		`selector: {app: m}, clusterIP: None, ports: [{port: 8000}]`:                    `without the pods' own addresses in DNS. To keep this one`,
 		`selector: {app: router}`:                                                       `^stop .*leads to other pods; rename the ModelDeployment`,
 	} {
 		g := NewWithT(t)
