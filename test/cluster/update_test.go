@@ -37,7 +37,8 @@ var _ = Describe("A rollout", func() {
 		m.patch("adapters: [{name: tuned, path: org/tuned}]")
 		Eventually(m.status).Should(SatisfyAll(HaveField("UpdateRevision", good), HaveField("ServedNames", ConsistOf("m", "tuned"))))
 		m.holdAt(engine.PointStart).patch("{args: [--no-such-flag], servedNames: [renamed], adapters: null}")
-		Eventually(m.status).Should(HaveField("AwakeReplicas", BeZero()))
+		// Until its engine has ended, the old pod may still answer.
+		Eventually(m.did(engine.KindExit)).ShouldNot(BeEmpty())
 		held := []*reply{m.send(call{}), m.send(call{name: "tuned"})}
 		Eventually(m.status).Should(SatisfyAll(beRolledBackTo(good, "--no-such-flag"), waitFor("Requests held: 2")))
 		m.holdAt()
