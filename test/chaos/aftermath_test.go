@@ -25,6 +25,7 @@ import (
 	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/pod/proc"
 	"catnap.dev/catnap/test/chaos/check"
+	"catnap.dev/catnap/test/localcluster"
 	"catnap.dev/catnap/test/sim/gpu"
 )
 
@@ -121,7 +122,7 @@ func (r *rig) checkLeftovers() {
 	}
 	r.checkGoroutines(r.readySystemPods(operator), operator)
 	r.checkGoroutines(r.readySystemPods(gateway), gateway)
-	for _, sign := range []string{"DATA RACE", "panic:", "a panic", "panic serving", "handler panicked"} {
+	for _, sign := range localcluster.FaultSigns() {
 		if logs, err := r.cluster.LogsContaining(sign); err != nil || len(logs) > 0 {
 			r.t.Errorf("Logs with %q: %v, %v", sign, logs, err)
 		}

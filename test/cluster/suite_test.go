@@ -71,7 +71,7 @@ var _ = SynchronizedBeforeSuite(func() []byte {
 var _ = SynchronizedAfterSuite(func() {}, func() {
 	if cluster != nil {
 		Expect(cluster.Stop()).To(Succeed())
-		for _, sign := range []string{"DATA RACE", "panic:", "a panic", "panic serving", "is forbidden: User"} {
+		for _, sign := range append(localcluster.FaultSigns(), "is forbidden: User") {
 			Expect(cluster.LogsContaining(sign)).To(BeEmpty(), "logs with %q", sign)
 		}
 	}

@@ -115,6 +115,11 @@ func (c *Cluster) PodLog(namespace, pod, container string) (string, error) {
 	return c.podLogs().Read(namespace, pod, container)
 }
 
+// FaultSigns returns the texts that show a data race or a panic in a log, even one that a server recovered from.
+func FaultSigns() []string {
+	return []string{"DATA RACE", "panic:", "a panic", "panic serving", "handler panicked"}
+}
+
 // LogsContaining returns the paths of the containers' logs that hold the text. It also works after Stop.
 func (c *Cluster) LogsContaining(text string) ([]string, error) {
 	var paths []string
