@@ -104,7 +104,8 @@ func TestAnUnreadAnswerTakesLittleOfAGatewaysKernel(t *testing.T) {
 	caller := pt.Dial(t, f.address).Send(rawPost(plainBody))
 	pod := p.next(t).say("HTTP/1.1 200 OK\r\nContent-Length: 1000000000\r\n\r\n").conn.(*net.TCPConn)
 	// The two ends get small buffers, so that the rest is the gateway's.
-	g.Expect(errors.Join(caller.SetReadBuffer(64<<10), pod.SetWriteBuffer(64<<10), pod.SetDeadline(time.Now().Add(pt.Timeout)))).To(Succeed())
+	limitUnsent(pod, 64<<10)
+	g.Expect(errors.Join(caller.SetReadBuffer(64<<10), pod.SetDeadline(time.Now().Add(pt.Timeout)))).To(Succeed())
 	sent := make(chan int64, 1)
 	go func() {
 		n, _ := io.Copy(pod, rand.NewChaCha8([32]byte{}))
