@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -205,6 +206,39 @@ var _ = Describe("Real vLLM", Label("vllm"), Serial, func() {
 		want[`requests key="alice",model="smol"`]++
 		want[`unknown key="alice",model="smol"`] = 1
 		Eventually(keyCounts).Should(Equal(want))
+	})
+
+	It("gives a pooling model's embedding again from both levels of sleep, and is benchmarked", func() {
+		m := draft("smol", realSpec("sleep: {after: 1h}"))
+		m.object.Spec.Args = append(m.object.Spec.Args, "--runner=pooling")
+		m.applyReal()
+		embed := func() []float64 {
+			GinkgoHelper()
+			var reply struct {
+				Data []struct{ Embedding []float64 }
+			}
+			answer := m.ask(call{path: "/v1/embeddings", body: `{"model":"smol","input":"Hello"}`})
+			Expect(json.Unmarshal([]byte(answer.Body), &reply)).To(Succeed(), answer.Body)
+			Expect(reply.Data).To(HaveLen(1), answer.Body)
+			return reply.Data[0].Embedding
+		}
+		want := embed()
+		Expect(want).To(SatisfyAll(HaveLen(576), ContainElement(Not(BeZero()))))
+
+		for level := 1; level <= 2; level++ {
+			m.patch(fmt.Sprintf("sleep: {level: %d, after: 2s}", level))
+			Eventually(m.events).Should(ContainElement(ContainSubstring("fell asleep at level %d", level)))
+			m.asleep().patch("sleep: {after: 1h}")
+			Expect(m.ask(call{})).To(beRefused(http.StatusNotFound, "route_off"))
+			Expect(embed()).To(Equal(want))
+			Eventually(m.status).Should(withWakes(level))
+		}
+		Expect(m.status()).To(SatisfyAll(HaveField("ReplicaStatuses", ConsistOf(HaveField("EngineRestarts", BeZero()))),
+			HaveField("Conditions", HaveEach(HaveField("Type", BeElementOf(v1alpha1.ConditionReady, v1alpha1.ConditionSleeping))))))
+
+		run := m.benchmark("b", "serving: {route: Embeddings, requests: 3, dataset: {random: {inputTokens: 32}}}").ended(v1alpha1.BenchmarkComplete, realStart).Runs[0]
+		Expect(run.Warnings).To(BeEmpty())
+		Expect(run.Serving).To(ConsistOf(SatisfyAll(HaveField("Completed", BeEquivalentTo(3)), HaveField("InputTokens", HaveValue(BeEquivalentTo(3*32))), HaveField("OutputTokens", BeNil()))))
 	})
 
 	It("has its own last error shown when it fails to start", func() {

@@ -44,3 +44,13 @@ class Sequence:
         sample = self._sampler.sample(output.logits[0, -1])
         self._tokens.append(sample.token)
         return sample
+
+    def embed(self, model: PreTrainedModel, end: int) -> torch.Tensor | None:
+        """Return the last token's hidden state at length 1, once end reaches it."""
+        if end < len(self._tokens):
+            return None
+        with self._adapter.applied(model) if self._adapter else nullcontext():
+            output = model.base_model(torch.tensor([self._tokens]), use_cache=False)
+        return torch.nn.functional.normalize(
+            output.last_hidden_state[0, -1].float(), dim=0
+        )

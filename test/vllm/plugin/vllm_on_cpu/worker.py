@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM, PreTrainedModel
 from transformers.initialization import no_init_weights
+from vllm import SamplingParams
 from vllm.logger import init_logger
 from vllm.lora.request import LoRARequest
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
@@ -70,7 +71,11 @@ class TorchWorker(WorkerBase):
         return self._model
 
     def get_supported_tasks(self) -> tuple[str, ...]:
-        return ("generate",)
+        return ("embed",) if self._pools else ("generate",)
+
+    @property
+    def _pools(self) -> bool:
+        return self.model_config.runner_type == "pooling"
 
     def get_supported_kv_cache_layouts(self) -> list[str]:
         return ["LBHNC"]
@@ -106,22 +111,34 @@ class TorchWorker(WorkerBase):
         if scheduled and not (self._weights.resident and self._kv_cache_awake):
             raise RuntimeError("the model was asked to run while asleep")
 
+        ends = {request: computed[request] + n for request, n in scheduled.items()}
+        self._output = self._embed(ends) if self._pools else self._generate(ends)
+        return self._output
+
+    def _embed(self, ends: dict[str, int]) -> ModelRunnerOutput:
+        return ModelRunnerOutput(
+            req_ids=list(ends),
+            pooler_output=[
+                self._sequences[request].embed(self._model, end)
+                for request, end in ends.items()
+            ],
+        )
+
+    def _generate(self, ends: dict[str, int]) -> ModelRunnerOutput:
         samples: dict[str, Sample] = {}
-        for request, count in scheduled.items():
-            end = computed[request] + count
+        for request, end in ends.items():
             if sample := self._sequences[request].advance(self._model, end):
                 samples[request] = sample
         self._book_memory()
 
         # Rows of logprobs are found by position, so requests that have one go first.
-        prefilling = [request for request in scheduled if request not in samples]
-        self._output = ModelRunnerOutput(
+        prefilling = [request for request in ends if request not in samples]
+        return ModelRunnerOutput(
             req_ids=[*samples, *prefilling],
             sampled_token_ids=[[sample.token] for sample in samples.values()]
             + [[] for _ in prefilling],
             logprobs=logprobs_of(list(samples.values())),
         )
-        return self._output
 
     def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput:
         """Repeat the step's output, since a pipeline reads it only from here."""
@@ -137,10 +154,11 @@ class TorchWorker(WorkerBase):
         old = step.scheduled_cached_reqs
         computed = dict(zip(old.req_ids, old.num_computed_tokens, strict=True))
         for new in step.scheduled_new_reqs:
-            assert new.sampling_params is not None
             lora = new.lora_request
             adapter = self._adapters[lora.lora_int_id] if lora else None
-            sequence = Sequence(new.prefill_token_ids, new.sampling_params, adapter)
+            # A pooling request has no sampling parameters, and is never sampled.
+            params = new.sampling_params or SamplingParams()
+            sequence = Sequence(new.prefill_token_ids, params, adapter)
             self._sequences[new.req_id] = sequence
             computed[new.req_id] = new.num_computed_tokens
         return computed
