@@ -20,12 +20,15 @@ export CGO_ENABLED := 1
 # With the first two tags, only the supervisor links to the C library. The third leaves out gRPC's debug pages, whose templates
 # would keep the linker from dropping unused methods. Every target uses the image's flags, so that they share one build cache.
 TAGS := netgo,osusergo,grpcnotrace
-export GOFLAGS := -trimpath -tags=$(TAGS)
+# Debug information is left out, since releases strip it and it slows the compiler.
+export GOFLAGS := -trimpath -tags=$(TAGS) -gcflags=all=-dwarf=false
 
-# RACE=1 builds the programs and the tests with the race detector.
-BUILD_FLAGS := $(if $(RACE),-race)
+# RACE=1 adds the race detector to Catnap's programs, and in make test to their packages' tests.
+RACE_FLAG := $(if $(RACE),-race)
+# These packages never get it: those that do not ship, and pure decisions whose seeded simulations it would slow tenfold.
+NO_RACE := /(test|hack)/|/(accounting|arbiter|lifecycle|placement|policy|rollout)$$
 # Tests skip go vet, because make lint runs it.
-TEST_FLAGS := $(BUILD_FLAGS) -vet=off
+TEST_FLAGS := -vet=off
 # Cluster tests mostly wait, so several run at once whatever the number of cores.
 TEST_PROCS ?= 6
 
@@ -35,7 +38,7 @@ help: ## List the targets.
 
 .PHONY: build
 build: ## Build Catnap's programs into bin/.
-	go build $(BUILD_FLAGS) -ldflags='$(STAMP)' -o bin/ ./cmd/...
+	go build $(RACE_FLAG) -ldflags='$(STAMP)' -o bin/ ./cmd/...
 
 .PHONY: version
 version: ## Print the version that builds get, unless VERSION is set.
@@ -71,7 +74,8 @@ down: ## End the local cluster.
 
 .PHONY: test
 test: local-cluster ## Run the tests, on a real control plane with a simulated engine and GPU; RACE=1 adds the race detector.
-	go list ./... | grep -v /test/cluster | xargs -r go test $(TEST_FLAGS) -count=1 -timeout=15m
+	go list ./... | grep -Ev '$(NO_RACE)' | xargs go test $(TEST_FLAGS) $(RACE_FLAG) -count=1 -timeout=15m
+	go list ./... | grep -E '$(NO_RACE)' | grep -v /test/cluster | xargs go test $(TEST_FLAGS) -count=1 -timeout=15m
 	go tool ginkgo run $(TEST_FLAGS) --procs=$(TEST_PROCS) --timeout=30m --no-color ./test/cluster
 
 .PHONY: test-vllm vllm-env vllm-contract vllm-stories
@@ -131,12 +135,12 @@ lint-python:
 
 .PHONY: local-cluster
 local-cluster: build simulators
-	go build $(BUILD_FLAGS) -o bin/ ./test/localcluster/cmd/localcluster
+	go build -o bin/ ./test/localcluster/cmd/localcluster
 	hack/kubernetes/install.sh bin/kubernetes
 
 .PHONY: simulators
 simulators: bin/sim/libnvidia-ml.so.1 bin/sim/libcuda.so.1
-	go build $(BUILD_FLAGS) -o bin/sim/ ./test/sim/cmd/vllm
+	go build -o bin/sim/ ./test/sim/cmd/vllm
 
 .PHONY: helm
 helm:

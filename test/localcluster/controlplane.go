@@ -137,6 +137,7 @@ func (c *Cluster) launch(name string, args ...string) error {
 	}
 	p := &program{name: name, log: log, spec: process.Spec{
 		Args:   append([]string{c.options.program(name)}, args...),
+		Env:    []string{"GOGC=" + os.Getenv("GOGC")},
 		Dir:    c.scratch,
 		Output: log,
 	}}
