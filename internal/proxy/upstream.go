@@ -21,6 +21,8 @@ const (
 	ackTimeout = time.Minute
 	// maxIdle bounds the connections that a burst leaves behind.
 	maxIdle = 512
+	// engineWriteBuffer lets a long prompt go to the engine in one write. The kernel doubles it, and by default allows no more.
+	engineWriteBuffer = 208 << 10
 )
 
 // Upstream is a pool of HTTP/1.1 connections to one server.
@@ -121,9 +123,13 @@ func (u *Upstream) dial(ctx context.Context) (*conn, error) {
 		if err != nil {
 			return nil, errors.Join(err, socket.Close())
 		}
-		if tcp, isTCP := socket.(*net.TCPConn); isTCP {
+		// On a failure, the kernel's defaults apply.
+		switch socket := socket.(type) {
+		case *net.TCPConn:
 			setAckTimeout(raw, u.ackTimeout)
-			_ = tcp.SetReadBuffer(podReadBuffer) // On a failure, the kernel's default applies.
+			_ = socket.SetReadBuffer(podReadBuffer)
+		case *net.UnixConn:
+			_ = socket.SetWriteBuffer(engineWriteBuffer)
 		}
 		c := &conn{Conn: socket, raw: raw, upstream: u, aborted: aborted}
 		c.reader = bufio.NewReaderSize(c, streamBuffer)
