@@ -171,10 +171,11 @@ func (r *run) hasServed() bool { return r.server != nil && r.core != nil }
 
 func (r *run) isGone() bool { return r.server == nil || r.server.Signal(syscall.Signal(0)) != nil }
 
-func (r *run) isFallingAsleep() bool {
+// isInFirstSleepCall reports whether the engine has begun a sleep at a level, and has never ended one at that level.
+func (r *run) isInFirstSleepCall() bool {
 	for _, event := range slices.Backward(r.Events) {
-		if event.Kind == engine.KindSleepBegin || event.Kind == engine.KindSleepEnd {
-			return event.Kind == engine.KindSleepBegin
+		if event.Kind == engine.KindSleepBegin {
+			return !slices.ContainsFunc(r.Events, func(end engine.Event) bool { return end.Kind == engine.KindSleepEnd && end.Level == event.Level })
 		}
 	}
 	return false

@@ -85,12 +85,12 @@ func (b *blow) stickCore(e *run) {
 	}
 	b.strikeNow()
 	b.callers.Go(func() { b.probe(b.Model) })
-	// If the engine's last caller left or was paused just now, it may be in a sleep call, which is given 10 minutes.
-	isInSleepCall := func() bool {
-		return len(b.engines.where(b.Model, func(r *run) bool { return r.PID == e.PID && r.isFallingAsleep() })) > 0
+	// If the engine's last caller left just now, it may be in its first sleep call, which is given 10 minutes.
+	isInFirstSleepCall := func() bool {
+		return len(b.engines.where(b.Model, func(r *run) bool { return r.PID == e.PID && r.isInFirstSleepCall() })) > 0
 	}
-	if !within(2*time.Minute, e.isGone) && (isInSleepCall() || b.isDraining(e.Pod)) {
-		b.t.Logf("The stuck %s was caught in a sleep, and is killed", e.Engine)
+	if !within(2*time.Minute, e.isGone) && (isInFirstSleepCall() || b.isDraining(e.Pod)) {
+		b.t.Logf("The stuck %s was caught in its first sleep, and is killed", e.Engine)
 		b.killEngine(e, false)
 	}
 	b.insist("a stuck engine to be replaced", e.isGone)

@@ -68,10 +68,10 @@ const (
 	// readTimeout is for operations that only read. It outlasts the limits of the calls that they make.
 	readTimeout = time.Minute
 	stopTimeout = 2 * time.Minute
-	// sleepTimeout is long, because the first level 1 sleep pins host RAM for all the weights.
-	sleepTimeout    = 10 * time.Minute
-	baselineTimeout = 2 * time.Minute
-	minWakeTimeout  = 10 * time.Second
+	// firstSleepTimeout is long, because the first level 1 sleep pins host RAM for all the weights.
+	firstSleepTimeout = 10 * time.Minute
+	baselineTimeout   = 2 * time.Minute
+	minWakeTimeout    = 10 * time.Second
 )
 
 // Op is one operation.

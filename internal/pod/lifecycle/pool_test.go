@@ -13,7 +13,10 @@ import (
 
 // member returns a pool's member that asks for its first start.
 func member(t *testing.T) *trial {
-	settings := control.Settings{HoldTimeout: 10 * time.Second, StallTimeout: time.Second, PauseIn: rest.Offloaded, StartTimeout: time.Minute}
+	return memberWith(t, control.Settings{HoldTimeout: 10 * time.Second, StallTimeout: time.Second, PauseIn: rest.Offloaded, StartTimeout: time.Minute})
+}
+
+func memberWith(t *testing.T, settings control.Settings) *trial {
 	r := &trial{world: newWorld(lifecycle.Config{ID: "pod", Pooled: true, SleepMode: true}, settings, map[string]int{})}
 	t.Cleanup(func() { NewWithT(t).Expect(r.breaches).To(BeEmpty()) })
 	r.connect(true)
@@ -131,7 +134,7 @@ func TestPausedRequestsEndAtTheHoldTimeoutWithNoOperator(t *testing.T) {
 
 func TestPausedRequestsEndAtTheHoldTimeoutThoughTheSleepOrTheWakeHangs(t *testing.T) {
 	for _, hung := range []lifecycle.OpKind{lifecycle.Sleep, lifecycle.Wake} {
-		g, r := NewWithT(t), member(t)
+		g, r := NewWithT(t), memberWith(t, control.Settings{HoldTimeout: 10 * time.Second, StallTimeout: time.Minute, PauseIn: rest.Offloaded})
 		r.settle()
 		r.request()
 		r.evict(control.Eviction{Pause: true})

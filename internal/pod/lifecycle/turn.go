@@ -67,7 +67,7 @@ func (s *step) askAgain() {
 func (s *step) limitOf(move rest.Move) time.Duration {
 	switch move {
 	case rest.MoveSleep:
-		return sleepTimeout
+		return s.sleepTimeout()
 	case rest.MoveCheckpoint:
 		return s.checkpointTimeout()
 	case rest.MoveWake:
