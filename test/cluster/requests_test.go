@@ -118,6 +118,14 @@ func (m *model) openStream(base string) *reply {
 	return stream
 }
 
+// openReportedStream opens a model's first stream, and waits until the operator has heard of it, since reports of traffic lag.
+func (m *model) openReportedStream(base string) *reply {
+	GinkgoHelper()
+	stream := m.openStream(base)
+	Eventually(m.status).Should(HaveField("Serving", Not(BeNil())), "the operator never heard of the stream")
+	return stream
+}
+
 func (r *reply) read(request *http.Request) error {
 	response, err := httpClient.Do(request)
 	if err != nil {

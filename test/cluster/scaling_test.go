@@ -112,8 +112,7 @@ var _ = Describe("Several replicas", func() {
 		m := deploy("m", "{replicas: 2, sleep: {mode: Awake}}").settled(2)
 		// The stream is on the higher replica, which a scale-down by number would take.
 		busy := m.pods()[1]
-		stream := m.openStream(urlOf(&busy, control.ServingPort))
-		Eventually(m.status).Should(HaveField("Serving", Not(BeNil())), "the operator never heard of the stream")
+		stream := m.openReportedStream(urlOf(&busy, control.ServingPort))
 		m.patch("sleep: {mode: Auto, after: 1s}")
 		Eventually(m.status).Should(withAwake(1))
 
@@ -154,7 +153,7 @@ var _ = Describe("An update", func() {
 	It("finishes with no spare GPU, serves on behind a long stream, and holds the rest", Label("scenario-28", "scenario-30"), func() {
 		m := deploy("m", fmt.Sprintf("gpus: %d", nodeGPUs/2+1))
 		old := m.pod()
-		stream := m.openStream("")
+		stream := m.openReportedStream("")
 		m.patch("{image: example.invalid/vllm:next, servedNames: [m, renamed]}")
 		Eventually(m.status).Should(warnOf(v1alpha1.ConditionReconciling, "Updating", "for the running requests of pod "+old.Name))
 		streams := []*reply{stream, m.openStream("")}
