@@ -31,6 +31,9 @@ NO_RACE := /(test|hack)/|/(accounting|arbiter|lifecycle|placement|policy|rollout
 TEST_FLAGS := -vet=off
 # Cluster tests mostly wait, so several run at once whatever the number of cores.
 TEST_PROCS ?= 6
+CLUSTER_TESTS = go tool ginkgo run $(TEST_FLAGS) --procs=$(TEST_PROCS) --timeout=30m --no-color \
+	$(if $(ONLY),--focus-file='$(ONLY)') $(if $(SKIP),--skip-file='$(SKIP)') ./test/cluster
+VLLM_STORIES = go test $(TEST_FLAGS) -tags=$(TAGS),vllm -count=1 -timeout=20m -v ./test/cluster -ginkgo.no-color
 
 .PHONY: help
 help: ## List the targets.
@@ -76,19 +79,25 @@ down: ## End the local cluster.
 test: local-cluster ## Run the tests, on a real control plane with a simulated engine and GPU; RACE=1 adds the race detector.
 	go list ./... | grep -Ev '$(NO_RACE)' | xargs go test $(TEST_FLAGS) $(RACE_FLAG) -count=1 -timeout=15m
 	go list ./... | grep -E '$(NO_RACE)' | grep -v /test/cluster | xargs go test $(TEST_FLAGS) -count=1 -timeout=15m
-	go tool ginkgo run $(TEST_FLAGS) --procs=$(TEST_PROCS) --timeout=30m --no-color ./test/cluster
+	$(CLUSTER_TESTS)
 
-.PHONY: test-vllm vllm-env vllm-contract vllm-stories
-test-vllm: vllm-contract vllm-stories ## Run the contract and the main story against real vLLM on the CPU.
+.PHONY: test-cluster
+test-cluster: local-cluster ## Run only the cluster tests; ONLY=pattern or SKIP=pattern chooses their files, in make test too.
+	$(CLUSTER_TESTS)
+
+.PHONY: test-vllm vllm-env vllm-contract vllm-stories vllm-pairs
+test-vllm: vllm-stories vllm-contract vllm-pairs ## Run the contract and the main story against real vLLM on the CPU.
 vllm-env:
 	test/vllm/install.sh bin/vllm-env
-# The two halves stand alone, so make -j2 runs them side by side.
+# The three parts stand alone, so make -j2 runs two at a time.
 vllm-contract: vllm-env local-cluster
 	PYTHONPATH=internal/vllm/python bin/vllm-env/bin/python -B -m unittest discover -b -s test/vllm -p '*_test.py'
 	CATNAP_CONTRACT_ENGINE="$$PWD/bin/vllm-env/bin/vllm-on-cpu" go test $(TEST_FLAGS) -count=1 -timeout=15m ./test/contract
 vllm-stories: vllm-env local-cluster
 	go test $(TEST_FLAGS) -tags=$(TAGS),vllm -count=1 -timeout=15m -run '^TestReal' ./test/supervisor
-	go tool ginkgo run $(TEST_FLAGS) --tags=$(TAGS),vllm --label-filter=vllm --timeout=20m --no-color ./test/cluster
+	$(VLLM_STORIES) -ginkgo.label-filter='vllm && !pair'
+vllm-pairs: vllm-env local-cluster
+	$(VLLM_STORIES) -ginkgo.label-filter='vllm && pair'
 
 .PHONY: test-chart
 test-chart: helm local-cluster ## Test the chart, the release's archives, the alert rules and the dashboard.

@@ -33,7 +33,7 @@ func copiesOfRealModel() string {
 	return dir
 }
 
-var _ = Describe("Real vLLM across nodes", Label("vllm"), Serial, func() {
+var _ = Describe("Real vLLM across nodes", Label("vllm", "pair"), Serial, func() {
 	It("names the node that failed to start, sleeps and wakes as one, and restarts after its follower is killed", func() {
 		if _, err := kubectl("", "get", "crd/leaderworkersets.leaderworkerset.x-k8s.io"); err != nil {
 			installLeaderWorkerSet()

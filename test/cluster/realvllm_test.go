@@ -132,7 +132,7 @@ var _ = Describe("Real vLLM", Label("vllm"), Serial, func() {
 		callers.Wait()
 	})
 
-	It("takes turns with another in the middle of their streams, with the text of an undisturbed run", func() {
+	It("takes turns with another in the middle of their streams, with the text of an undisturbed run", Label("pair"), func() {
 		// The headroom leaves 442Mi of the GPU. An engine takes about 275Mi, and its start is taken to need 328Mi.
 		p := newPool(timeSliced, "{headroom: 7750Mi, minAwakeTime: 1s, maxWait: 100ms}")
 		prompts, want := []string{"red green blue ", "one two three four five "}, make([]string, 2)
