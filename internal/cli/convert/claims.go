@@ -18,6 +18,9 @@ func (c *conversion) carryClaim(field string, claim *manifest[corev1.PersistentV
 	volume := corev1.Volume{Name: claim.Name}
 	if c.model.Spec.KeptReplicas() <= 1 && (exists || isNeeded) {
 		volume.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: old}
+		if !slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) && !slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany) {
+			c.unsharedClaim = old
+		}
 		c.change(field, "is now the old pod's claim %s, which must exist. Unless it is ReadWriteMany, stop the old pod first, and keep to one replica", old)
 		if policy := get(c.fields, "spec.persistentVolumeClaimRetentionPolicy"); slices.Contains([]string{getText(policy, "whenDeleted"), getText(policy, "whenScaled")}, "Delete") {
 			c.stop("spec.persistentVolumeClaimRetentionPolicy", "would delete the claim %s; set both of its fields to Retain before you scale or delete the StatefulSet", old)

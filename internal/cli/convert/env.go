@@ -1,7 +1,9 @@
 package convert
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -94,26 +96,38 @@ func (v *variables) secretBehind(marked string) *v1alpha1.APIKeySecretRef {
 	return nil
 }
 
+// reviewVariable notes a variable of the engine's that works against Catnap, wherever it is set. An unknown value is empty.
+func (c *conversion) reviewVariable(field, name, value string) {
+	switch value = strings.ToLower(value); {
+	case name == "VLLM_ALLOW_RUNTIME_LORA_UPDATING" && value != "0" && value != "false":
+		c.stop(field, "%s is kept, but adapters that are loaded at run time will NOT be served; list them in spec.adapters, and remove the sidecar or job that loads them", name)
+	case strings.Contains(value, "expandable_segments:true"):
+		c.change(field, "%s is kept, but with expandable segments a sleep may fail or free nothing; remove the setting", name)
+	}
+}
+
 // carryEnv moves the engine's variables to spec.env. It keeps their order, since $(NAME) sees only earlier
 // variables.
 func (c *conversion) carryEnv() {
 	spec := &c.model.Spec
 	for i, env := range c.engine.Env {
 		field := c.inEngine(fmt.Sprintf("env[%d]", i))
-		switch value := strings.ToLower(env.Value); {
+		c.reviewVariable(field, env.Name, cmp.Or(c.vars.defined[env.Name].value, env.Value))
+		switch value := env.Value; {
 		case env.Name == apiKeyVariable:
 			c.detail(field, "%s is left out: Catnap checks the key, so probes, hooks and other variables can no longer read it", env.Name)
 			continue
 		case env.Name == "VLLM_SERVER_DEV_MODE":
 			c.detail(field, "%s is kept, for the /render routes and /inference/v1/generate. Catnap keeps /sleep and the other development routes to itself", env.Name)
-		case env.Name == "VLLM_ALLOW_RUNTIME_LORA_UPDATING" && value != "0" && value != "false":
-			c.stop(field, "%s is kept, but adapters that are loaded at run time will NOT be served; list them in spec.adapters, and remove the sidecar or job that loads them", env.Name)
-		case strings.Contains(value, "expandable_segments:true"):
-			c.change(field, "%s is kept, but with expandable segments a sleep may fail or free nothing; remove the setting", env.Name)
 		case secretName.MatchString(env.Name) && value != "" && !strings.Contains(value, "$("):
 			c.change(field, "%s is kept, with its value in plain text; take it from a Secret instead", env.Name)
 		}
 		spec.Env = append(spec.Env, env)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.vars.defined)) {
+		if !slices.ContainsFunc(c.engine.Env, func(env corev1.EnvVar) bool { return env.Name == name }) {
+			c.reviewVariable(c.inEngine("envFrom"), name, c.vars.defined[name].value)
+		}
 	}
 	c.engine.Env = nil
 	// Override a key from envFrom with an empty value, since the supervisor refuses to start an engine that

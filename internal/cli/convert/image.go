@@ -96,7 +96,7 @@ func (c *conversion) carryImage() {
 // reviewRetired notes a flag that a newer release refuses.
 func (c *conversion) reviewRetired(f flag) {
 	name := f.name()
-	_, isIdle := idleFlags[name] // Such a flag comes here only from a config file.
+	_, isIdle := idleFlags[name] // Such a flag comes here only from a config file or a script's variable.
 	switch values, _ := f.split(oneValue); {
 	case c.retiredRank == Detail:
 	case isIdle:

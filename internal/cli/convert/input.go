@@ -93,10 +93,13 @@ func readInput(documents []Document, options Options) (*input, error) {
 	return in, nil
 }
 
-// lookUp returns the fields of an object that the workload refers to, or nil.
-func (c *conversion) lookUp(kind, name string) any {
-	return cmp.Or(c.in.byName[identity{kind, c.namespace, name}], c.in.byName[identity{kind, "", name}], &object{}).fields
+// find returns an object that the workload refers to, or an empty one.
+func (c *conversion) find(kind, name string) *object {
+	return cmp.Or(c.in.byName[identity{kind, c.namespace, name}], c.in.byName[identity{kind, "", name}], &object{})
 }
+
+// lookUp returns the fields of such an object, or nil.
+func (c *conversion) lookUp(kind, name string) any { return c.find(kind, name).fields }
 
 // getMap returns a field whose keys may have dots in them, or nil.
 func getMap(value any, path string) map[string]any {

@@ -135,6 +135,16 @@ func TestOneReplicaKeepsAClaimThatExistsOrIsNeeded(t *testing.T) {
 	}
 }
 
+func TestAClaimForOneNodeKeepsAModelToOneReplica(t *testing.T) {
+	for mode, grows := range map[string]bool{"ReadWriteOnce": false, "ReadWriteMany": true} {
+		g := NewWithT(t)
+		set := strings.NewReplacer("replicas: 2", "replicas: 0", "org/heron", "/cache/heron", "ReadWriteOnce", mode).Replace(fixture(g, "stateful.yaml"))
+		spec, notes := convertOne(g, set+of("ScaledObject", `scaleTargetRef: {kind: StatefulSet, name: heron}, maxReplicaCount: 4`))
+		g.Expect(spec.Autoscaling != nil).To(Equal(grows))
+		g.Expect(strings.Contains(notes, "keeps to one replica, since only one node can mount the claim cache-heron-0")).To(Equal(!grows))
+	}
+}
+
 func TestWhatMayHideVLLMIsNeverPassedOverUnsaid(t *testing.T) {
 	const gpu, refused, told = ", resources: {limits: {nvidia.com/gpu: 1}}", `^refusal .*has no "vllm serve"`, "^change Deployment other: not converted"
 	for container, want := range map[string]string{
@@ -171,6 +181,8 @@ func TestAScriptIsReadFromItsConfigMap(t *testing.T) {
 			`{model: m, args: [--seed, "1"], command: [sh, -c, "pip install x || exit\n#!/bin/sh\nexec vllm serve \"$@\"\n", /s/run.sh]}`},
 		{`command: [bash, -lc, "set -e; export N=n; exec sh /s/run.sh"]`, "vllm serve $N",
 			`{model: "n", command: [bash, -l, -c, "set -e; export N=n; \nset +eu\nexec vllm serve \"$@\"", /s/run.sh]}`},
+		{`command: [bash, /s/run.sh]`, `cd "$(dirname "${BASH_SOURCE[0]}")" ${BASH_SOURCE%/*} $BASH_SOURCE ${BASH_SOURCE[1]}; vllm serve m`,
+			`{model: m, command: [bash, -c, 'cd "$(dirname "${0}")" ${0%/*} $0 ${BASH_SOURCE[1]}; exec vllm serve "$@"', /s/run.sh]}`},
 		{`command: [/s/run.sh], env: [{name: A, value: a}]`, "#!/usr/bin/env bash\necho $$ $(A)\nvllm serve m",
 			`{model: m, command: [bash, -c, "#!/usr/bin/env bash\necho $$$$ $$(A)\nexec vllm serve \"$$@\"", /s/run.sh]}`},
 	} {

@@ -17,8 +17,13 @@ import (
 	"catnap.dev/catnap/internal/operator/workload"
 )
 
-// portField matches the path of a field that holds a port's number.
-var portField = regexp.MustCompile(`(?i)port(s\[\d+\](\.number)?|number)?$`)
+var (
+	// portField matches the path of a field that holds a port's number.
+	portField = regexp.MustCompile(`(?i)port(s\[\d+\](\.number)?|number)?$`)
+	// workloadInText matches a workload as kubectl's arguments or a PromQL selector name it, and finds its kind and its name.
+	workloadInText = regexp.MustCompile(`\b(deploy|sts|statefulset)(?:ment)?s?(?:\.apps)?(?:/| +|=~?["'])([a-z0-9][a-z0-9-]*)`)
+	kindsInText    = map[string]string{"deploy": "Deployment", "sts": "StatefulSet", "statefulset": "StatefulSet"}
+)
 
 // reviewNeighbours says what becomes of all that pointed at the old workloads.
 func (in *input) reviewNeighbours() {
@@ -36,10 +41,12 @@ func (in *input) reviewNeighbours() {
 	services := in.reviewServices()
 	for _, c := range in.conversions {
 		c.reviewModel()
+		c.reviewConfigMaps()
 	}
 	for _, o := range others {
 		in.reviewOtherKind(o)
 		in.reviewAddresses(o, services)
+		in.reviewMentions(o)
 		if !scalers[o] && !slices.Contains(workloadKinds, o.kind) && o.kind != "Service" && !o.isRefused() {
 			in.reviewReferences(o)
 			in.reviewSelectors(o, services)
@@ -93,6 +100,47 @@ func (in *input) reviewReferences(o *object) {
 			o.change(path, "names the old %s; %s, if its controller takes any kind", kind, edit)
 		}
 	}
+}
+
+// reviewMentions notes the commands and queries that name a converted workload, as a CronJob's or an alert's do.
+func (in *input) reviewMentions(o *object) {
+	if o.isCopy() {
+		return
+	}
+	mentions := map[*conversion][]string{}
+	for _, top := range []string{"spec", "data"} {
+		for path, value := range walk(top, get(o.fields, top)) {
+			// A list's words are read together, since a command may have the kind and the name in two.
+			words, isList := value.([]any)
+			if !isList && !strings.HasSuffix(path, "]") {
+				words = []any{value}
+			}
+			var line []string
+			for _, word := range words {
+				if word, isText := word.(string); isText {
+					line = append(line, word)
+				}
+			}
+			for _, match := range workloadInText.FindAllStringSubmatch(strings.Join(line, " "), -1) {
+				for _, c := range in.conversions {
+					if c.kind == kindsInText[match[1]] && c.name == match[2] {
+						mentions[c] = append(mentions[c], path)
+					}
+				}
+			}
+		}
+	}
+	for _, c := range in.conversions {
+		o.noteAll(Change, mentions[c], "names the old %s %s; have a command use mdep/%[2]s, and a query Catnap's metrics. For hours in which the model must be awake, see spec.sleep.schedules", c.kind, c.name)
+	}
+}
+
+// selectsIn reports whether an object's selector applies in a namespace. A monitor may list others than its own.
+func (o *object) selectsIn(namespace string) bool {
+	if names, _ := get(o.fields, "spec.namespaceSelector.matchNames").([]any); slices.Contains(names, any(namespace)) {
+		return true
+	}
+	return o.isIn(namespace) || get(o.fields, "spec.namespaceSelector.any") == true
 }
 
 // selectorOf reads a selector in either of its forms. It returns nil for anything else.
@@ -171,7 +219,7 @@ func (in *input) reviewSelectors(o *object, services []*service) {
 	}
 	for _, c := range in.conversions {
 		old, now := c.selectedBy(selector)
-		if !old || !c.isIn(o.namespace) {
+		if !old || !o.selectsIn(c.namespace) {
 			continue
 		}
 		o.noteAll(rank, c.oldPorts("spec", spec), "is vLLM's old port; set it to %d for the pods of the model %s", control.ServingPort, c.name)

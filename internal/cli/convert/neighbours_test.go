@@ -61,12 +61,16 @@ var neighbours = map[string][]string{
 	named("x", of("NetworkPolicy", `podSelector: {}, ingress: [{ports: [{port: 81}, {port: 9750}]}]`)):                                                                   {`^stop .*spec.ingress\[0\].ports\[0\].port: .*add port 8000`},
 	named("x", of("NetworkPolicy", `podSelector: {matchLabels: {app: ui}}, egress: [{to: [{podSelector: {matchLabels: {app: m}}}], ports: [{port: 81}]}]`)):              {`^stop .*spec.egress\[0\].ports\[0\].port: `},
 
-	named("x", of("HorizontalPodAutoscaler", `scaleTargetRef: {kind: Deployment, name: m}`)):  {`^change .*set spec.scaleTargetRef to \{apiVersion: catnap.dev/v1alpha1, kind: ModelDeployment, name: m\}`},
-	named("x", of("HorizontalPodAutoscaler", `scaleTargetRef: {kind: StatefulSet, name: m}`)): nil,
-	named("x", of("VerticalPodAutoscaler", `targetRef: {kind: Deployment, name: m}`)):         {`^change .*spec.targetRef: .*its kind to ModelDeployment`},
-	named("x", of("Canary", `targetRef: {kind: Deployment, name: m}`)):                        {`^change .*Flagger cannot update a model`},
-	named("x", of("Application", `ignoreDifferences: [{kind: Deployment, name: m}]`)):         {`^change .*spec.ignoreDifferences\[0\]: names the old Deployment`},
-	named("x", of("Deployment", "template: {spec: {"+servingPod+"}}")):                        {`^change .*serves the same name as Deployment m`},
+	named("x", of("HorizontalPodAutoscaler", `scaleTargetRef: {kind: Deployment, name: m}`)):                    {`^change .*set spec.scaleTargetRef to \{apiVersion: catnap.dev/v1alpha1, kind: ModelDeployment, name: m\}`},
+	named("x", of("HorizontalPodAutoscaler", `scaleTargetRef: {kind: StatefulSet, name: m}`)):                   nil,
+	named("x", of("VerticalPodAutoscaler", `targetRef: {kind: Deployment, name: m}`)):                           {`^change .*spec.targetRef: .*its kind to ModelDeployment`},
+	named("x", of("Canary", `targetRef: {kind: Deployment, name: m}`)):                                          {`^change .*Flagger cannot update a model`},
+	named("x", of("Application", `ignoreDifferences: [{kind: Deployment, name: m}]`)):                           {`^change .*spec.ignoreDifferences\[0\]: names the old Deployment`},
+	named("x", of("CronJob", `command: [kubectl, scale, deployment, m, --replicas=0]`)):                         {`^change .*spec.command: names the old Deployment m; have a command use mdep/m`},
+	named("x", of("CronJob", `args: ["kubectl rollout restart deploy/m", "kubectl get deploy/m-ui sts/m"]`)):    {`^change .*spec.args: names the old Deployment m`},
+	named("x", of("CronJob", `args: ["kubectl get deploy/m-ui sts/m"]`)):                                        nil,
+	named("x", of("PrometheusRule", `rules: [{expr: 'kube_deployment_status_replicas{deployment="m"} == 0'}]`)): {`^change .*rules\[0\].expr: names the old Deployment m`},
+	named("x", of("Deployment", "template: {spec: {"+servingPod+"}}")):                                          {`^change .*serves the same name as Deployment m`},
 }
 
 func TestWhatPointedAtTheWorkloadWorksOrGetsItsEdit(t *testing.T) {
@@ -83,6 +87,15 @@ func TestWhatPointedAtTheWorkloadWorksOrGetsItsEdit(t *testing.T) {
 		for i, pattern := range patterns {
 			g.Expect(about[i]).To(MatchRegexp(pattern), manifests)
 		}
+	}
+}
+
+func TestAMonitorMaySelectFromAnotherNamespace(t *testing.T) {
+	for selector, want := range map[string]int{`{matchNames: [team]}`: 1, `{any: true}`: 1, `{matchNames: [other]}`: 0, `{}`: 0} {
+		g := NewWithT(t)
+		monitor := of("PodMonitor", `selector: {matchLabels: {app: m}}, podMetricsEndpoints: [{targetPort: 81}], namespaceSelector: `+selector)
+		_, notes := convertOne(g, named("m, namespace: team", onPort81)+named("x, namespace: monitoring", monitor))
+		g.Expect(strings.Count(notes, "targetPort: is vLLM's old port")).To(Equal(want), selector)
 	}
 }
 
@@ -123,7 +136,9 @@ func TestAWorkloadAtZeroStartsOnARequest(t *testing.T) {
 		{deployment(servingPod) + of("ScaledObject", `scaleTargetRef: {name: m}, maxReplicaCount: 3, cooldownPeriod: 1800`),
 			`{replicas: 1, autoscaling: {maxReplicas: 3}, sleep: {scaleToZeroAfter: 30m0s}}`, "a request starts it"},
 		{parked + of("HTTPScaledObject", `scaleTargetRef: {name: m}, replicas: {min: 0, max: 999}, scaledownPeriod: 1`),
-			`{replicas: 1, autoscaling: {maxReplicas: 128}, sleep: {scaleToZeroAfter: 5m0s}}`, "a request starts it"},
+			`{replicas: 1, autoscaling: {maxReplicas: 128}, sleep: {scaleToZeroAfter: 5m0s}}`, "^stop HTTPScaledObject m: .*point the routes .* at m:8000"},
+		{strings.Replace(parked, "replicas: 0", "replicas: 3", 1) + scaled,
+			`{replicas: 1, autoscaling: {maxReplicas: 3}, sleep: {scaleToZeroAfter: 5m0s}}`, "states no maximum, so the model's is 3"},
 		{deployment(servingPod) + ownedBy("ScaledObject", "m", "keda", hpa), `{}`, "keda: is kept by ScaledObject m, which undoes any edit"},
 		{parked + hpa, `{replicas: 2}`, "the minimum of HorizontalPodAutoscaler m"},
 		{parked, `{replicas: 0}`, "^stop .*is 0, so the model is stopped"},

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -14,7 +15,14 @@ import (
 	"catnap.dev/catnap/internal/vllm"
 )
 
+const localHost = `localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]|%%host%%`
+
 var (
+	// localAddress matches an address in the pod itself. It finds the host, and then the port or the name of its variable.
+	localAddress = regexp.MustCompile(`(` + localHost + `):(?:(\d+)\b|\$(\w+)|\$\((\w+)\)|\$\{(\w+)(?::?-\d+)?\})`)
+	// namesConfigMap matches the path of a ConfigMap's name in a volume or a container's variables.
+	namesConfigMap = regexp.MustCompile(`\.configMap(Ref|KeyRef)?\.name$`)
+
 	generatesText  = regexp.MustCompile(`/v1/(chat/completions|completions|embeddings|responses|messages)`)
 	callsDevRoutes = regexp.MustCompile(`/(v1/(un)?load_lora_adapter|wake_up|is_sleeping|reset_prefix_cache|collective_rpc)\b|:\d+/sleep\b`)
 	// portKey matches the key of a label or an annotation that holds ports.
@@ -56,11 +64,10 @@ func (c *conversion) movePort() {
 		return
 	}
 	old, serving := strconv.Itoa(int(c.port)), strconv.Itoa(control.ServingPort)
-	address := regexp.MustCompile(`(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]|%%host%%):` + old + `\b`)
 	number := regexp.MustCompile(`\b` + old + `\b`)
 	var moved, stillOld []string
-	moveIn := func(field, value string, isPort bool) string {
-		changed := address.ReplaceAllString(value, "${1}:"+serving)
+	moveIn := func(field, value string, vars map[string]variable, isPort bool) string {
+		changed := c.moveAddresses(value, vars)
 		if isPort {
 			changed = number.ReplaceAllString(changed, serving)
 		}
@@ -86,19 +93,58 @@ func (c *conversion) movePort() {
 				*port, moved = intstr.FromInt32(control.ServingPort), append(moved, path+"."+a.field)
 			}
 		}
+		env := c.variablesOf(container).defined
 		for _, t := range c.textsOf(path, container) {
-			*t.value = moveIn(t.field, *t.value, false)
+			vars := env
+			if c.script != nil && t.field == c.inEngine("command") {
+				vars = c.script.variables()
+			}
+			*t.value = moveIn(t.field, *t.value, vars, false)
 		}
 	}
 	moveAll := func(field string, entries map[string]string) {
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			entries[key] = moveIn(c.templatePrefix+field+key, entries[key], portKey.MatchString(key))
+			entries[key] = moveIn(c.templatePrefix+field+key, entries[key], nil, portKey.MatchString(key))
 		}
 	}
 	moveAll("metadata.labels.", c.model.Spec.Template.Labels)
 	moveAll("metadata.annotations.", c.model.Spec.Template.Annotations)
 	c.noteAll(Detail, moved, "port %s is changed to %s", old, serving)
 	c.noteAll(Change, stillOld, "still has the number %s; if anything reaches vLLM by it, change it to %s", old, serving)
+}
+
+// moveAddresses changes the local addresses in a text that have vLLM's old port, as a number or in a variable.
+func (c *conversion) moveAddresses(text string, vars map[string]variable) string {
+	return localAddress.ReplaceAllStringFunc(text, func(address string) string {
+		match := localAddress.FindStringSubmatch(address)
+		if cmp.Or(match[2], vars[cmp.Or(match[3:]...)].value) != strconv.Itoa(int(c.port)) {
+			return address
+		}
+		return fmt.Sprintf("%s:%d", match[1], control.ServingPort)
+	})
+}
+
+// reviewConfigMaps notes vLLM's old address in the ConfigMaps that the pod reads, such as a proxy's.
+func (c *conversion) reviewConfigMaps() {
+	var seen []*object
+	for path, name := range walk("spec", get(c.fields, "spec")) {
+		if c.port == control.ServingPort || !namesConfigMap.MatchString(path) {
+			continue
+		}
+		configMap := c.find("ConfigMap", fmt.Sprint(name))
+		if slices.Contains(seen, configMap) {
+			continue
+		}
+		seen = append(seen, configMap)
+		var fields []string
+		for field, value := range walk("data", get(configMap.fields, "data")) {
+			// The start script is now in the model, with its addresses moved.
+			if text, _ := value.(string); c.moveAddresses(text, nil) != text && !mentionsServer.MatchString(text) {
+				fields = append(fields, field)
+			}
+		}
+		configMap.noteAll(Stop, fields, "has vLLM's old port %d; give the model %s a copy with port %d", c.port, c.name, control.ServingPort)
+	}
 }
 
 func (c *conversion) checkPortsAreFree() {
@@ -114,6 +160,33 @@ func (c *conversion) checkPortsAreFree() {
 				c.change(field, "Catnap points the name http at port %d; rename this one if something else listens on it", control.ServingPort)
 			}
 		}
+		if container != c.engine {
+			c.reviewUndeclaredPorts(path, container)
+		}
+	}
+}
+
+// reviewUndeclaredPorts notes a sidecar that seems to listen on one of Catnap's ports, which it need not declare.
+func (c *conversion) reviewUndeclaredPorts(path string, container *corev1.Container) {
+	for _, taken := range []int32{control.ServingPort, control.Port} {
+		if taken == c.port {
+			continue
+		}
+		number := strconv.Itoa(int(taken))
+		// With any other host, the port is another pod's.
+		listens := regexp.MustCompile(`((^|[\s=]):?|(` + localHost + `):)` + number + `\b`)
+		var fields []string
+		for _, t := range c.textsOf(path, container) {
+			if listens.MatchString(*t.value) {
+				fields = append(fields, t.field)
+			}
+		}
+		for _, a := range actionsOf(container) {
+			if port := a.port(); port != nil && port.String() == number {
+				fields = append(fields, path+"."+a.field)
+			}
+		}
+		c.noteAll(Stop, fields, "seems to use port %d of the pod, on which Catnap listens; if so, move it to another", taken)
 	}
 }
 

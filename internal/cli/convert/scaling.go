@@ -41,7 +41,7 @@ func (c *conversion) reviewAutoscaler(o *object) bool {
 	// The HPA that KEDA keeps has a minimum of 1, even where KEDA itself goes to 0.
 	if isParked := c.model.Spec.KeptReplicas() == 0; least > 0 && (!isParked || o.owner == nil) {
 		if isParked {
-			c.change("spec.replicas", "was 0, and the model has %s, the minimum of %s", c.scale(least, 0, 0), o)
+			c.change("spec.replicas", "was 0, and the model has %s, the minimum of %s", c.scale(least, least, 0), o)
 		}
 		if o.owner == nil {
 			o.change("", "scales the old %s; %s. Or delete it, and use spec.autoscaling, which follows requests", c.kind, retarget)
@@ -53,14 +53,25 @@ func (c *conversion) reviewAutoscaler(o *object) bool {
 		c.change("spec.replicas", "was 0, and the model has %s, so a request starts it", scale)
 		return true
 	}
+	if o.kind == "HTTPScaledObject" {
+		o.stop("", "tells KEDA's interceptor where requests go; before you delete it, point the routes and callers that use the interceptor at %s or the gateway", c.address())
+	}
 	o.change("", "delete it with the old %s, as a model that it took to 0 would refuse requests. In its place the model has %s, so a request starts it. To keep its triggers, give it a minimum of 1, remove spec.autoscaling from the model, and %s",
 		c.kind, scale, retarget)
 	return true
 }
 
-// scale has Catnap do the work of an autoscaler with these bounds, and describes the fields that it has set.
+// scale has Catnap do the work of an autoscaler with these bounds, and describes the fields that it has set. A most of 0 is none.
 func (c *conversion) scale(least, most, idleSeconds int) string {
 	spec := &c.model.Spec
+	switch {
+	case c.unsharedClaim != "" && most != 1:
+		least, most = min(least, 1), 1
+		c.change("spec.replicas", "the model keeps to one replica, since only one node can mount the claim %s; for more, give it a ReadWriteMany claim", c.unsharedClaim)
+	case most == 0:
+		most = max(least, int(spec.KeptReplicas()), 1)
+		c.change("spec.replicas", "its autoscaler states no maximum, so the model's is %d; to let it grow further, set spec.autoscaling.maxReplicas", min(most, maxReplicas))
+	}
 	spec.Replicas = new(int32(min(max(least, 1), maxReplicas)))
 	set := fmt.Sprintf("spec.replicas %d", *spec.Replicas)
 	if most = min(most, maxReplicas); most > int(*spec.Replicas) {

@@ -1,8 +1,10 @@
 package convert
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -21,6 +23,7 @@ var (
 	// hiddenFlag matches the flags whose values Catnap needs, and cannot know if a script computes them.
 	hiddenFlag = regexp.MustCompile(`--(served.model.name|lora.modules|api.key|port\b|ssl.certfile|headless)`)
 	readsFile  = regexp.MustCompile(`(?m)(^|[;&])\s*(source|\.)\s`)
+	longFlag   = regexp.MustCompile(`--[a-z][\w-]*`)
 	// textCommands may have vLLM's command line among their arguments without running it.
 	textCommands = []string{"echo", "printf", "grep", "pgrep", "pkill"}
 )
@@ -168,6 +171,8 @@ func (c *conversion) carryScript(l *launch, inScript []word) []string {
 	if hidden := hiddenFlag.FindString(text); hidden != "" && len(inScript) > 0 {
 		c.refuse(field, "has a script that works out %s as it runs; write that flag out in vLLM's command line", hidden)
 	}
+	c.script = s
+	c.reviewAssignments(s, len(inScript) > 0)
 	if readsFile.MatchString(s.text) {
 		c.change(field, "the script sources a file; see that it sets neither %s nor a variable that vLLM's arguments used", apiKeyVariable)
 	}
@@ -180,6 +185,33 @@ func (c *conversion) carryScript(l *launch, inScript []word) []string {
 		c.change(field, "the script goes on beside or after vLLM; it must leave vLLM's log on its output, and end when vLLM does")
 	}
 	return slices.Concat(s.shell, []string{text, s.name})
+}
+
+// reviewAssignments notes the variables that a kept script sets, and the retired flags in them if vLLM may still get any.
+func (c *conversion) reviewAssignments(s *script, givesFlags bool) {
+	for node := range syntax.Preorder(s.file) {
+		assignment, _ := node.(*syntax.Assign)
+		if assignment == nil || assignment.Name == nil {
+			continue
+		}
+		_, value, _ := strings.Cut(s.expander.source(assignment), "=")
+		c.reviewVariable(c.inEngine("command"), assignment.Name.Value, strings.Trim(value, `"'`))
+		for _, name := range longFlag.FindAllString(value, -1) {
+			if givesFlags {
+				c.reviewRetired(flag{{text: name}})
+			}
+		}
+	}
+}
+
+// variables returns the container's variables, with those that the script sets over them.
+func (s *script) variables() map[string]variable {
+	vars := maps.Clone(s.expander.vars.defined)
+	for name := range s.expander.assignments {
+		text, known := s.expander.vars.resolve(cmp.Or(s.expander.constants[name].text, computed))
+		vars[name] = variable{value: text, known: known}
+	}
+	return vars
 }
 
 func (s *script) onlyStartsVLLM() bool {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -72,6 +73,28 @@ func TestScriptsGiveVLLMWhatTheyDidBefore(t *testing.T) {
 		// Flags that stay in the script come last, so the order of whole flags may change.
 		after := start(slices.Concat(spec.Command, []string{spec.Model}, spec.Args)...)
 		g.Expect(strings.Split(after, "<--")).To(ConsistOf(strings.Split(before, "<--")), "%s\nbecame %q %q", script, spec.Command, spec.Args)
+	}
+}
+
+func TestHarmfulSettingsAreFoundWhereverTheyAreSet(t *testing.T) {
+	const adapters, segments = `(?m)^stop .*VLLM_ALLOW_RUNTIME_LORA_UPDATING is kept`, `(?m)^change .*with expandable segments`
+	const imported = "\n---\n{kind: ConfigMap, metadata: {name: c}, data: {VLLM_ALLOW_RUNTIME_LORA_UPDATING: 'True', CONF: 'expandable_segments:True'}}"
+	inBash := func(script string) string { return engine(fmt.Sprintf(`command: [bash, -c, %q]`, script)) }
+	for _, tc := range []struct {
+		input, note string
+		want        bool
+	}{
+		{engine(`args: [m], envFrom: [{configMapRef: {name: c}}]`) + imported, adapters, true},
+		{engine(`args: [m], envFrom: [{configMapRef: {name: c}}], env: [{name: VLLM_ALLOW_RUNTIME_LORA_UPDATING, value: "0"}]`) + imported, adapters, false},
+		{engine(`args: [m], env: [{name: A, valueFrom: {configMapKeyRef: {name: c, key: CONF}}}]`) + imported, segments, true},
+		{inBash(`export VLLM_ALLOW_RUNTIME_LORA_UPDATING=1; vllm serve m`), adapters, true},
+		{inBash(`export VLLM_ALLOW_RUNTIME_LORA_UPDATING="false"; vllm serve m`), adapters, false},
+		{inBash(`CONF=expandable_segments:True vllm serve m`), segments, true},
+		{inBash(`A=(--swap-space 4); [ -f x ] && A+=(--seed 1); vllm serve m "${A[@]}"`), `(?m)^stop .*--swap-space: vLLM 0.35.0 does not start`, true},
+		{inBash(`A="--swap-space 4"; vllm serve m $A`), `(?m)^stop .*--swap-space`, false},
+	} {
+		_, notes := convertOne(NewWithT(t), tc.input)
+		NewWithT(t).Expect(regexp.MustCompile(tc.note).MatchString(notes)).To(Equal(tc.want), "%s\n%s", tc.input, notes)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,9 @@ import (
 
 	"catnap.dev/catnap/internal/vllm"
 )
+
+// ownFile matches the start of Bash's variable for a script's own file, which is empty under -c. It finds what follows.
+var ownFile = regexp.MustCompile(`\$(?:BASH_SOURCE\b|(\{)BASH_SOURCE(?:\[0\])?([^\w\[]))`)
 
 // fileError is a fault of a script's file that is known to start vLLM.
 type fileError struct{ error }
@@ -60,7 +64,7 @@ func (c *conversion) readScriptFile(container *corev1.Container, argv []string, 
 	if slices.ContainsFunc(outer, profileOption.MatchString) {
 		shell = slices.Concat(shell, []string{"-l"})
 	}
-	text = before + text
+	text = before + ownFile.ReplaceAllString(text, "$$${1}0${2}")
 	l, err := readScript(slices.Concat(shell, []string{"-c"}), text, argv[at:], vars)
 	if startsRay.MatchString(text) {
 		err = errRay

@@ -102,11 +102,13 @@ func (s *service) review(given *manifest[corev1.ServiceSpec], selectsNew bool) {
 		if port.Port != control.ServingPort {
 			lacks = append(lacks, fmt.Sprintf("port %d", port.Port))
 		}
-		switch {
+		switch hasSidecar := len(c.pod.Containers)+len(c.pod.InitContainers) > 1; {
+		case target == control.ServingPort && target != c.port && port.TargetPort.StrVal == "" && hasSidecar:
+			s.stop(field, "leads to a sidecar on port %d, which Catnap needs; move the sidecar and this targetPort to another", target)
 		case target == control.ServingPort:
 		case target == c.port:
 			rank, edit, early = Stop, fmt.Sprintf("%s, and set %s.targetPort to %d", edit, field, control.ServingPort), append(early, field)
-		case len(c.pod.Containers)+len(c.pod.InitContainers) > 1:
+		case hasSidecar:
 			s.change(field, "leads to a sidecar, which Catnap's Service and gateway go past; if the sidecar checks callers, set spec.apiKeySecretRef")
 		}
 	}

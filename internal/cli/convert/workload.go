@@ -26,10 +26,14 @@ type conversion struct {
 	pod                        *corev1.PodSpec
 	engine                     *corev1.Container
 	vars                       *variables
+	// script is the start script, if the model keeps one.
+	script *script
 	// port is the one that vLLM listened on.
 	port int32
 	// nodes is the number of pods in a replica.
 	nodes int32
+	// unsharedClaim names a claim that the model takes over from a StatefulSet's pod, if only one node can mount it.
+	unsharedClaim string
 	// removedRay is set if the commands that start Ray were removed from the group's script.
 	removedRay bool
 	// leavesImage is set if vLLM's own image replaces that of another maker.
