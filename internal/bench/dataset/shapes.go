@@ -82,7 +82,7 @@ func (r *row) readPrompt(c column) (Record, error) {
 		if instructs {
 			r.route = v1alpha1.RouteChat
 		}
-		if instructs || strings.HasPrefix(c.key, "question") {
+		if instructs || strings.HasPrefix(c.key, "question") || c.key == "query" || c.key == "input" {
 			text = joinTexts(text, r.takeText(detailColumns...))
 		}
 		return Record{Prompt: text}, nil

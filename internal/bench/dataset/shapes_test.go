@@ -26,6 +26,7 @@ var shapes = map[string]struct {
 	"vLLM's custom":        {`{"prompt": "Why?", "output_tokens": 8.0, "prompt_id": 1}`, completions, `"#Why?"`, 8},
 	"GuideLLM's":           {`{"prefix": "Be brief.", "text": "Why?", "output_tokens_count": 8}`, completions, `"#Be brief.\n\nWhy?"`, 8},
 	"GuideLLM's, numbered": {`{"prompt_0": "Why?", "output_tokens_count_0": 8}`, completions, `"#Why?"`, 8},
+	"LongBench":            {`{"input": "Why?", "context": "Cats nap.", "answers": ["So."]}`, completions, `"#Why?\n\nCats nap."`, 0},
 	"a question":           {`{"question": "Why?", "context": "Cats nap.", "answer": "So."}`, completions, `"#Why?\n\nCats nap."`, 0},
 	"an array":             {`[{"prompt": "Why?", "maxTokens": "8"}]`, completions, `"#Why?"`, 8},
 	"indented":             {"{\n  \"prompt\": \"Why?\"\n}\n", completions, `"#Why?"`, 0},
