@@ -52,8 +52,7 @@ func EnablesLoRA(command []string) bool {
 
 // flagsInWords reads a command outside its container, where no variable or file is known.
 func flagsInWords(command []string) (flags, error) {
-	calls, err := findCalls(command, func(string) string { return unknownWord })
-	return flags{calls: calls}, err
+	return findCalls(command, func(string) string { return unknownWord })
 }
 
 // HasSeveralWorkers reports whether the model may be split across workers. After a call that fails in

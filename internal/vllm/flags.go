@@ -73,12 +73,13 @@ type flags struct {
 	calls [][]string
 	// config holds the --config file, as the words that vLLM turns it into.
 	config []string
+	// variables are those that a script sets, over the container's.
+	variables map[string]string
 }
 
 // readFlags reads the command and its config file. With an error, it returns what could be read.
 func (l Launch) readFlags(getenv func(string) string, readFile func(string) ([]byte, error)) (flags, error) {
-	calls, err := findCalls(l.Command, getenv)
-	f := flags{calls: calls}
+	f, err := findCalls(l.Command, getenv)
 	if err != nil {
 		return f, fmt.Errorf("its script cannot be read: %w", err)
 	}

@@ -10,7 +10,7 @@ import (
 	"catnap.dev/catnap/internal/cors"
 )
 
-const devModeVariable = "VLLM_SERVER_DEV_MODE"
+const devModeVariable, storeVariable = "VLLM_SERVER_DEV_MODE", "VLLM_ENABLE_RESPONSES_API_STORE"
 
 var (
 	originsFlag = flag{"--allowed-o|rigins"}
@@ -35,17 +35,27 @@ type frontEnd struct {
 
 // WithFrontEndFlags reads what the user asks of the HTTP server, in this process's environment.
 func (l Launch) WithFrontEndFlags() Launch {
-	l.frontEnd = readFrontEnd(l.givenFlags(), os.Getenv)
+	l.frontEnd = readFrontEnd(l.givenFlags())
 	return l
 }
 
-func readFrontEnd(given flags, getenv func(string) string) frontEnd {
-	hasDevMode := isNonZero(getenv(devModeVariable))
+func readFrontEnd(given flags) frontEnd {
+	hasDevMode, store := isNonZero(given.getenv(devModeVariable)), given.getenv(storeVariable)
 	return frontEnd{
-		cors: given.cors(), hasDevMode: hasDevMode, storesResponses: StoresResponses(getenv),
+		cors: given.cors(), hasDevMode: hasDevMode,
+		// A store that may be on counts as on, since Catnap's ids do no harm without one.
+		storesResponses: isNonZero(store) || strings.Contains(store, unknownWord),
 		hasScaleOut:     given.isOn(scaleOutSwitch, hasDevMode) || given.isOn(tokensOnlySwitch, false),
 		hidesErrorStack: !given.isOn(errorStackSwitch, hasDevMode),
 	}
+}
+
+// getenv returns a variable as vLLM will see it.
+func (f flags) getenv(name string) string {
+	if value, isSet := f.variables[name]; isSet {
+		return value
+	}
+	return os.Getenv(name)
 }
 
 // isNonZero reads a variable that vLLM takes as a number, where 0 is off.
@@ -57,10 +67,13 @@ func isNonZero(value string) bool {
 // CORS returns the policy that WithFrontEndFlags has read.
 func (l Launch) CORS() *cors.Policy { return l.frontEnd.cors }
 
+// StoresResponses reports whether the engine stores responses, as WithFrontEndFlags has read.
+func (l Launch) StoresResponses() bool { return l.frontEnd.storesResponses }
+
 // CORSOf returns the policy in a command line, as far as that shows outside its pod.
 func CORSOf(command []string) *cors.Policy {
-	calls, _ := findCalls(command, func(string) string { return "" }) // What cannot be read allows nothing.
-	return flags{calls: calls}.cors()
+	given, _ := findCalls(command, func(string) string { return "" }) // What cannot be read allows nothing.
+	return given.cors()
 }
 
 // cors returns nil if no origin is allowed.

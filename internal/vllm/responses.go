@@ -21,11 +21,6 @@ const (
 	podDigits, engineDigits, secretDigits = 16, 8, 32
 )
 
-// StoresResponses reports whether an engine with this environment stores responses.
-func StoresResponses(getenv func(string) string) bool {
-	return isNonZero(getenv("VLLM_ENABLE_RESPONSES_API_STORE"))
-}
-
 // Home is the engine that stores a response. It is part of the response's id, so nobody has to remember it.
 type Home struct {
 	// Pod is a PodTag, and Engine is from NewEngineTag.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"regexp"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -11,7 +12,27 @@ import (
 
 func TestTheStoreIsOnAsVLLMReadsItsVariable(t *testing.T) {
 	for value, want := range map[string]bool{"": false, "0": false, "00": false, "1": true, "1\r\n": true, "2": true} {
-		NewWithT(t).Expect(StoresResponses(func(string) string { return value })).To(Equal(want), value)
+		t.Setenv(storeVariable, value)
+		NewWithT(t).Expect(Launch{}.WithFrontEndFlags().StoresResponses()).To(Equal(want), value)
+	}
+}
+
+func TestAScriptCanTurnTheStoreOnOrOff(t *testing.T) {
+	for _, c := range []struct {
+		inEnv, script string
+		want          bool
+	}{
+		{"", `export STORE=1; exec vllm serve "$@"`, true},
+		{"", `STORE=1 vllm serve "$@"`, true},
+		{"", `exec env STORE=1 vllm serve "$@"`, true},
+		{"", `[ -f /on ] && export STORE=1; vllm serve "$@"`, true},
+		{"", `STORE=1 true; vllm serve "$@"; export STORE=1`, false},
+		{"1", `export STORE=0; vllm serve "$@"`, false},
+		{"1", `cd /; vllm serve "$@"`, true},
+	} {
+		t.Setenv(storeVariable, c.inEnv)
+		launch := Launch{Command: []string{"sh", "-c", strings.ReplaceAll(c.script, "STORE", storeVariable), "sh", "m"}}
+		NewWithT(t).Expect(launch.WithFrontEndFlags().StoresResponses()).To(Equal(c.want), c.script)
 	}
 }
 

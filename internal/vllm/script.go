@@ -29,16 +29,15 @@ var (
 	flagValue = regexp.MustCompile(`(^|[\s=])[^-\s]\S*`)
 )
 
-// findCalls returns the words of each command that may start vLLM. That is the command line
-// itself, unless it runs a shell script. A script is parsed and its variables are followed, but
-// nothing is run.
-func findCalls(command []string, getenv func(string) string) ([][]string, error) {
+// findCalls finds each command that may start vLLM. That is the command line itself, unless
+// it runs a shell script. A script is parsed and its variables are followed, but nothing is run.
+func findCalls(command []string, getenv func(string) string) (flags, error) {
 	s := &script{getenv: getenv, variables: map[string]expand.Variable{}, functions: map[string]*syntax.Stmt{}}
 	s.call(append(slices.Clone(command), catnapsFlags), true)
 	if len(s.calls) == 0 {
-		return [][]string{command}, s.err
+		s.calls = [][]string{command}
 	}
-	return s.calls, s.err
+	return flags{calls: s.calls, variables: s.atFirstCall}, s.err
 }
 
 // script is the state of a shell that reads a script. It is an expand.WriteEnviron.
@@ -50,7 +49,9 @@ type script struct {
 	bodies    int
 
 	calls [][]string
-	err   error
+	// atFirstCall has the variables that the script has set for vLLM.
+	atFirstCall map[string]string
+	err         error
 }
 
 func (s *script) Get(name string) expand.Variable {
@@ -88,7 +89,23 @@ func (s *script) call(words []string, certain bool) {
 		if at := FindScript(words); at > 0 {
 			s.parse(words[at], words[min(at+2, len(words)-1):], certain) // The word after a script is its $0.
 		} else if slices.Contains(words, catnapsFlags) {
-			s.calls = append(s.calls, words)
+			s.noteCall(words)
+		}
+	}
+}
+
+func (s *script) noteCall(words []string) {
+	if s.calls = append(s.calls, words); len(s.calls) > 1 {
+		return
+	}
+	s.atFirstCall = map[string]string{}
+	for name, variable := range s.variables {
+		s.atFirstCall[name] = variable.Str
+	}
+	// These are the arguments of env.
+	for _, word := range words[:max(slices.Index(words, "serve"), 0)] {
+		if name, value, isAssignment := strings.Cut(word, "="); isAssignment {
+			s.atFirstCall[name] = value
 		}
 	}
 }
@@ -152,10 +169,11 @@ func (s *script) follow(statement *syntax.Stmt, certain bool) {
 	case *syntax.DeclClause:
 		s.assign(command.Args, certain)
 	case *syntax.CallExpr:
-		if len(command.Args) == 0 {
+		words := s.fields(command.Args)
+		if len(command.Args) == 0 || slices.Contains(words, catnapsFlags) {
 			s.assign(command.Assigns, certain)
 		}
-		s.call(s.fields(command.Args), certain)
+		s.call(words, certain)
 	default:
 		syntax.Walk(command, func(node syntax.Node) bool {
 			inner, isStatement := node.(*syntax.Stmt)

@@ -143,7 +143,7 @@ func newSupervisor(stopping context.Context, config Config, log logr.Logger) (s 
 	config.Launch = config.Launch.WithToolFlags().WithFrontEndFlags()
 	s = &supervisor{Config: config, log: log, stopping: stopping, names: config.Launch.AllNames(), reader: proxy.NewRequestReader(config.Limits)}
 	s.reader.PodUID = config.PodUID
-	s.store.isOn, s.store.podTag = vllm.StoresResponses(os.Getenv), vllm.PodTag(config.PodUID)
+	s.store.isOn, s.store.podTag = config.Launch.StoresResponses(), vllm.PodTag(config.PodUID)
 	s.api.Store(&control.API{CORS: config.Launch.CORS()})
 	if s.host, err = engine.NewHost(config.Launch, config.MemoryLimit, log); err != nil {
 		return nil, err
