@@ -46,10 +46,14 @@ func IsPreflight(r *http.Request) bool {
 	return r.Method == http.MethodOptions && HasOrigin(r) && r.Header[headerMethod] != nil
 }
 
-// IsCrossOrigin reports whether a browser says that a script of another origin has sent the request.
+// IsCrossOrigin reports whether a page's script has sent the request from another origin, and so under the rules of CORS.
 func IsCrossOrigin(r *http.Request) bool {
-	site := r.Header.Get("Sec-Fetch-Site")
-	return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Mode") == "cors"
+	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
+		return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Mode") == "cors"
+	}
+	// Browsers send those headers only over HTTPS or to the loopback address.
+	scheme, host, _ := strings.Cut(r.Header.Get(headerOrigin), "://")
+	return (scheme == "http" || scheme == "https") && !strings.EqualFold(host, r.Host) && r.Header["Upgrade"] == nil
 }
 
 // AllowsOrigin reports whether the request's page may read its answer.

@@ -51,7 +51,8 @@ func TestAnAnswerHasItsOwnModelsCORS(t *testing.T) {
 	g.Expect(gw.ask("a", origin, rightKey)).To(And(pt.BeServed(""), readableBy(pageA)))
 	g.Expect(gw.ask("a", origin)).To(And(pt.BeRefused(http.StatusUnauthorized, "invalid_api_key"), readableBy(pageA)))
 	g.Expect(gw.ask("unknown", origin)).To(And(pt.BeRefused(http.StatusNotFound, "model_not_found"), readableBy(pageA)))
-	g.Expect(gw.ask("closed", origin)).To(And(pt.BeServed("closed"), readableBy()))
+	g.Expect(gw.ask("closed", origin, "Sec-Fetch-Site: same-origin", "Sec-Fetch-Mode: cors")).To(And(pt.BeServed("closed"), readableBy()))
+	g.Expect(gw.ask("closed", origin)).To(pt.BeRefused(http.StatusForbidden, "origin_not_allowed"), "over plain HTTP, a browser sends only the origin")
 
 	fromAScript := []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: cors"}
 	g.Expect(gw.ask("closed", append(fromAScript, origin)...)).To(And(pt.BeRefused(http.StatusForbidden, "origin_not_allowed", pageA), readableBy()))
@@ -62,6 +63,25 @@ func TestAnAnswerHasItsOwnModelsCORS(t *testing.T) {
 	g.Expect(listed(g, pt.Get(t.Context(), models, origin, rightKey))).To(ConsistOf("a"), "the page can read the list")
 	g.Expect(listed(g, pt.Get(t.Context(), models, "Origin: "+pageB, rightKey))).To(ConsistOf("a", "closed"))
 	g.Expect(pt.Get(t.Context(), models+"/closed", origin)).To(readableBy())
+}
+
+func TestOnlyAPageOfAnotherOriginIsRefused(t *testing.T) {
+	g := pt.Parallel(t)
+	gw := start(t, allowing("*", routeTo("open")), routeTo("closed", startPod(t, says("closed"))))
+	for _, origin := range []string{gw.url(""), "chrome-extension://abc"} {
+		g.Expect(gw.ask("closed", "Origin: "+origin)).To(pt.BeServed("closed"), origin)
+	}
+}
+
+func TestATrailingSlashLeadsToTheRoute(t *testing.T) {
+	g := pt.Parallel(t)
+	gw := start(t, onPort(routeTo("m", startPod(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.Path) }))))
+	for _, base := range []string{gw.url("/team"), gw.portURL("")} {
+		g.Expect(pt.Post(t.Context(), base+chatPath+"/", chat("m"))).To(pt.BeServed(chatPath))
+		g.Expect(pt.Get(t.Context(), base+"/tokenizer_info/?model=m")).To(pt.BeServed("/tokenizer_info"))
+		g.Expect(listed(g, pt.Get(t.Context(), base+"/v1/models/"))).To(ConsistOf("m"))
+		g.Expect(pt.Post(t.Context(), base+"/sleep/", "")).To(pt.BeRefused(http.StatusNotFound, "route_not_found"))
+	}
 }
 
 func TestAnthropicsHeaderIsAKey(t *testing.T) {

@@ -209,6 +209,22 @@ func TestARequestWhoseBodyIsGoneIsNeverSentAgain(t *testing.T) {
 	g.Expect(engine.dialled.Load()).To(BeEquivalentTo(1))
 }
 
+func TestABodyThatIsPassedOnIsFreedBeforeItsAnswer(t *testing.T) {
+	g, listener := pt.Parallel(t), listen(t, "tcp", "127.0.0.1:0")
+	sibling := startPeerOn(t, listener)
+	pod := startFront(t, generousLimits(), func(x *Exchange) {
+		if err := x.PassOn(listener.Addr().String()); err != nil {
+			x.Fail(HomeRefusal(err))
+		}
+	})
+	answer := pt.Start(t.Context(), pod.url, padded(2*smallBody))
+	call := sibling.next(t)
+	g.Expect(call.body).To(Equal(padded(2 * smallBody)))
+	g.Eventually(pod.heldBytes).Should(BeZero())
+	call.say(okAnswer)
+	g.Expect(pt.Await(t, answer)).To(pt.BeServed("ok"))
+}
+
 func TestUploadsThatFillTheirShareTogetherAllEnd(t *testing.T) {
 	g := pt.Parallel(t)
 	// These are the proportions of 80 bodies of 4.5 MiB to the default limit.

@@ -73,7 +73,10 @@ func (x *Exchange) forwardOn(upstream *Upstream, c *conn) error {
 	if x.OnSent != nil {
 		x.OnSent()
 	}
-	if sendErr == nil {
+	if x.isPassingOn {
+		// No other pod can answer, so the body is never sent again.
+		x.releaseBody()
+	} else if sendErr == nil {
 		x.awaitTaken(c)
 	}
 	// A server may refuse a request without reading it all, so look for an answer either way.

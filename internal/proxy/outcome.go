@@ -37,7 +37,7 @@ func (e *Error) Ending() Ending {
 	switch e.Code {
 	case codeWakeTimeout:
 		ending.Outcome = control.TimedOut
-	case codeAsleep, codeStopped:
+	case codeAsleep, codeStopped, codeRedirect:
 		ending.Outcome = control.Refused
 	}
 	return ending

@@ -70,7 +70,7 @@ func TestRequestsThatAreNotForwardedAreToldWhy(t *testing.T) {
 	g := pt.Parallel(t)
 	f := startFront(t, generousLimits(), serveOK)
 	base := "http://" + f.address
-	for _, path := range []string{"/sleep", "/invocations", "/v1/load_lora_adapter", "/v1/completions/", "//v1/completions", "/v1/completions/../../sleep", "/V1/completions"} {
+	for _, path := range []string{"/sleep", "/invocations", "/v1/load_lora_adapter", "/v1/completions//", "//v1/completions", "/v1/completions/../../sleep", "/V1/completions"} {
 		g.Expect(pt.Post(t.Context(), base+path, plainBody)).To(pt.BeRefused(http.StatusNotFound, "route_not_found", path))
 	}
 	g.Expect(pt.Post(t.Context(), base+"/v1/videos", plainBody)).To(pt.BeRefused(http.StatusNotImplemented, "not_supported"))

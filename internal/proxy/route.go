@@ -24,7 +24,7 @@ func (x *Exchange) MatchRoute(path string) *Error {
 	}
 }
 
-const codeNoRoute = "route_not_found"
+const codeNoRoute, codeRedirect = "route_not_found", "trailing_slash"
 
 // RouteOff refuses a route that the model would not have on plain vLLM.
 func RouteOff(route vllm.Route) *Error {
@@ -37,6 +37,9 @@ func (x *Exchange) noRoute(path string) *Error {
 	if strings.HasPrefix(path, "/v1/v1/") {
 		return RouteNotFound(path, "This client adds /v1 itself, so leave that out of its base URL.")
 	}
+	if bare := vllm.LookupRoute(x.r.Method, strings.TrimSuffix(path, "/")); bare.Kind != vllm.Unknown && others == nil {
+		return x.redirect(bare)
+	}
 	if others == nil {
 		return RouteNotFound(path, "Catnap forwards only the routes of vLLM and vLLM-Omni that it knows.")
 	}
@@ -46,6 +49,17 @@ func (x *Exchange) noRoute(path string) *Error {
 	}
 	x.w.Header().Set("Allow", strings.Join(methods, ", "))
 	return newError(http.StatusMethodNotAllowed, "method_not_allowed", 0, "%s takes %s.", others[0].Pattern, strings.Join(methods, " or "))
+}
+
+// redirect answers a route's path with a trailing slash, as vLLM does. The location is relative, since
+// the caller's URL may have a prefix that an ingress has removed.
+func (x *Exchange) redirect(route vllm.Route) *Error {
+	location := ".." + route.Path[strings.LastIndexByte(route.Path, '/'):]
+	if query := x.r.URL.RawQuery; query != "" {
+		location += "?" + query
+	}
+	x.w.Header().Set("Location", location)
+	return newError(http.StatusTemporaryRedirect, codeRedirect, 0, "%s has no trailing slash.", route.Pattern)
 }
 
 func (x *Exchange) readFields() *Error {
