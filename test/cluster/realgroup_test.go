@@ -65,7 +65,8 @@ var _ = Describe("Real vLLM across nodes", Label("vllm", "pair"), Serial, func()
 		workers := slices.Collect(maps.Keys(must(devices[1].Memory()).Processes))
 		Expect(workers).To(HaveLen(1))
 		Expect(syscall.Kill(workers[0], syscall.SIGKILL)).To(Succeed())
-		Eventually(m.events).Should(ContainElement(ContainSubstring(killedWorker)))
+		// vLLM may log the death before it knows the signal.
+		Eventually(m.events).Should(ContainElement(Or(ContainSubstring(killedWorker), HaveSuffix(strings.Replace(killedWorker, "was killed by signal 9", "died", 1)))))
 		Expect(ask()).To(Equal(answer))
 		Expect(m.podUIDs()).To(Equal(pods))
 
