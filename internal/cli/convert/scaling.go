@@ -69,7 +69,7 @@ func (c *conversion) scale(least, most, idleSeconds int) string {
 		least, most = min(least, 1), 1
 		c.change("spec.replicas", "the model keeps to one replica, since only one node can mount the claim %s; for more, give it a ReadWriteMany claim", c.unsharedClaim)
 	case most == 0:
-		most = max(least, int(spec.KeptReplicas()), 1)
+		most = max(least, spec.KeptReplicas(), 1)
 		c.change("spec.replicas", "its autoscaler states no maximum, so the model's is %d; to let it grow further, set spec.autoscaling.maxReplicas", min(most, maxReplicas))
 	}
 	spec.Replicas = new(int32(min(max(least, 1), maxReplicas)))
