@@ -113,13 +113,13 @@ func (c *conversion) carryEnv() {
 	for i, env := range c.engine.Env {
 		field := c.inEngine(fmt.Sprintf("env[%d]", i))
 		c.reviewVariable(field, env.Name, cmp.Or(c.vars.defined[env.Name].value, env.Value))
-		switch value := env.Value; {
+		switch {
 		case env.Name == apiKeyVariable:
 			c.detail(field, "%s is left out: Catnap checks the key, so probes, hooks and other variables can no longer read it", env.Name)
 			continue
 		case env.Name == "VLLM_SERVER_DEV_MODE":
 			c.detail(field, "%s is kept, for the /render routes and /inference/v1/generate. Catnap keeps /sleep and the other development routes to itself", env.Name)
-		case secretName.MatchString(env.Name) && value != "" && !strings.Contains(value, "$("):
+		case secretName.MatchString(env.Name) && env.Value != "" && !strings.Contains(env.Value, "$("):
 			c.change(field, "%s is kept, with its value in plain text; take it from a Secret instead", env.Name)
 		}
 		spec.Env = append(spec.Env, env)

@@ -17,13 +17,8 @@ import (
 	"catnap.dev/catnap/internal/operator/workload"
 )
 
-var (
-	// portField matches the path of a field that holds a port's number.
-	portField = regexp.MustCompile(`(?i)port(s\[\d+\](\.number)?|number)?$`)
-	// workloadInText matches a workload as kubectl's arguments or a PromQL selector name it, and finds its kind and its name.
-	workloadInText = regexp.MustCompile(`\b(deploy|sts|statefulset)(?:ment)?s?(?:\.apps)?(?:/| +|=~?["'])([a-z0-9][a-z0-9-]*)`)
-	kindsInText    = map[string]string{"deploy": "Deployment", "sts": "StatefulSet", "statefulset": "StatefulSet"}
-)
+// portField matches the path of a field that holds a port's number.
+var portField = regexp.MustCompile(`(?i)port(s\[\d+\](\.number)?|number)?$`)
 
 // reviewNeighbours says what becomes of all that pointed at the old workloads.
 func (in *input) reviewNeighbours() {
@@ -73,65 +68,6 @@ func (c *conversion) reviewModel() {
 		return other.isIn(c.namespace) && other.model.Spec.BaseNames()[0] == name
 	})]; twin != c {
 		c.change("", "serves the same name as %s, and the gateway sends its requests only to the older model; change spec.servedNames, or use each model's Service", twin.object)
-	}
-}
-
-// reviewReferences notes the fields that name a converted workload by its kind, as a VPA's or a Canary's do.
-func (in *input) reviewReferences(o *object) {
-	for path, value := range walk("spec", get(o.fields, "spec")) {
-		kind, _ := get(value, "kind").(string)
-		if !slices.Contains(workloadKinds, kind) {
-			continue
-		}
-		// An Application of Argo CD's lives in another namespace than its objects.
-		name, namespace := getText(value, "name"), cmp.Or(getText(value, "namespace"), o.namespace)
-		if !slices.ContainsFunc(in.conversions, func(c *conversion) bool {
-			return c.kind == kind && c.name == name && (c.isIn(namespace) || o.kind == "Application")
-		}) {
-			continue
-		}
-		edit := fmt.Sprintf("set its apiVersion to %s and its kind to ModelDeployment", v1alpha1.GroupVersion)
-		switch o.kind {
-		case "VerticalPodAutoscaler":
-			o.change(path, "names the old %s; %s, and name the container %s. Keep the mode Off: a sleep needs more memory than an engine has used before", kind, edit, v1alpha1.EngineContainer)
-		case "Canary":
-			o.change(path, "names the old %s, and Flagger cannot update a model; delete it, and see spec.update", kind)
-		default:
-			o.change(path, "names the old %s; %s, if its controller takes any kind", kind, edit)
-		}
-	}
-}
-
-// reviewMentions notes the commands and queries that name a converted workload, as a CronJob's or an alert's do.
-func (in *input) reviewMentions(o *object) {
-	if o.isCopy() {
-		return
-	}
-	mentions := map[*conversion][]string{}
-	for _, top := range []string{"spec", "data"} {
-		for path, value := range walk(top, get(o.fields, top)) {
-			// A list's words are read together, since a command may have the kind and the name in two.
-			words, isList := value.([]any)
-			if !isList && !strings.HasSuffix(path, "]") {
-				words = []any{value}
-			}
-			var line []string
-			for _, word := range words {
-				if word, isText := word.(string); isText {
-					line = append(line, word)
-				}
-			}
-			for _, match := range workloadInText.FindAllStringSubmatch(strings.Join(line, " "), -1) {
-				for _, c := range in.conversions {
-					if c.kind == kindsInText[match[1]] && c.name == match[2] {
-						mentions[c] = append(mentions[c], path)
-					}
-				}
-			}
-		}
-	}
-	for _, c := range in.conversions {
-		o.noteAll(Change, mentions[c], "names the old %s %s; have a command use mdep/%[2]s, and a query Catnap's metrics. For hours in which the model must be awake, see spec.sleep.schedules", c.kind, c.name)
 	}
 }
 

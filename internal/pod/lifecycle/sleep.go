@@ -144,7 +144,8 @@ func (s *step) baselineRecorded(done Done) {
 // sleepTimeout bounds the pending sleep. A stuck core hangs it while the neighbours wait, so a sleep that the
 // engine has been through before gets only the time of a stall, and that of a cold start for moving the weights.
 func (m *Machine) sleepTimeout() time.Duration {
-	if isRepeated := m.target() == m.engine.wokeFrom || m.target() == m.engine.pause.provedIn; !isRepeated || m.settings.StallTimeout == 0 {
+	isRepeated := m.target() == m.engine.wokeFrom || m.target() == m.engine.pause.provedIn
+	if !isRepeated || m.settings.StallTimeout == 0 {
 		return firstSleepTimeout
 	}
 	return min(max(m.settings.StallTimeout, minConfirmTimeout)+m.engine.coldStart, firstSleepTimeout)
