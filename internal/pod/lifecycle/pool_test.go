@@ -134,7 +134,7 @@ func TestPausedRequestsEndAtTheHoldTimeoutWithNoOperator(t *testing.T) {
 
 func TestPausedRequestsEndAtTheHoldTimeoutThoughTheSleepOrTheWakeHangs(t *testing.T) {
 	for _, hung := range []lifecycle.OpKind{lifecycle.Sleep, lifecycle.Wake} {
-		g, r := NewWithT(t), memberWith(t, control.Settings{HoldTimeout: 10 * time.Second, StallTimeout: time.Minute, PauseIn: rest.Offloaded})
+		g, r := NewWithT(t), member(t)
 		r.settle()
 		r.request()
 		r.evict(control.Eviction{Pause: true})

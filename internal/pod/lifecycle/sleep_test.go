@@ -20,13 +20,13 @@ func TestASleepThatHangsKeepsItsTurnOnlyUntilItsDeadline(t *testing.T) {
 		earlier int
 		want    time.Duration
 	}{
-		"the first":                      {stallTimeout: time.Minute, want: longest},
-		"the first at its level":         {stallTimeout: time.Minute, earlier: 2, want: longest},
-		"a repeated one":                 {stallTimeout: time.Minute, earlier: 1, want: time.Minute + coldStart},
-		"a pause":                        {stallTimeout: time.Minute, trialIn: rest.Offloaded, want: time.Minute + coldStart},
-		"with a very short stallTimeout": {stallTimeout: time.Second, earlier: 1, want: 10*time.Second + coldStart},
-		"with a very long stallTimeout":  {stallTimeout: time.Hour, earlier: 1, want: longest},
-		"with no stallTimeout":           {earlier: 1, want: longest},
+		"the first":                     {stallTimeout: time.Minute, want: longest},
+		"the first at its level":        {stallTimeout: time.Minute, earlier: 2, want: longest},
+		"a repeated one":                {stallTimeout: 2 * time.Minute, earlier: 1, want: 2*time.Minute + coldStart},
+		"a pause":                       {stallTimeout: 2 * time.Minute, trialIn: rest.Offloaded, want: 2*time.Minute + coldStart},
+		"outlasting a hung driver call": {stallTimeout: time.Second, earlier: 1, want: time.Minute + coldStart},
+		"with a very long stallTimeout": {stallTimeout: time.Hour, earlier: 1, want: longest},
+		"with no stallTimeout":          {earlier: 1, want: longest},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
