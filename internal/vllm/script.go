@@ -102,7 +102,7 @@ func (s *script) noteCall(words []string) {
 	for name, variable := range s.variables {
 		s.atFirstCall[name] = variable.Str
 	}
-	// These are the arguments of env.
+	// A NAME=value word before "serve" is an argument of env, and so sets a variable too.
 	for _, word := range words[:max(slices.Index(words, "serve"), 0)] {
 		if name, value, isAssignment := strings.Cut(word, "="); isAssignment {
 			s.atFirstCall[name] = value

@@ -126,9 +126,12 @@ func (c *conversion) moveAddresses(text string, vars map[string]variable) string
 
 // reviewConfigMaps notes vLLM's old address in the ConfigMaps that the pod reads, such as a proxy's.
 func (c *conversion) reviewConfigMaps() {
+	if c.port == control.ServingPort {
+		return
+	}
 	var seen []*object
 	for path, name := range walk("spec", get(c.fields, "spec")) {
-		if c.port == control.ServingPort || !namesConfigMap.MatchString(path) {
+		if !namesConfigMap.MatchString(path) {
 			continue
 		}
 		configMap := c.find("ConfigMap", fmt.Sprint(name))

@@ -61,7 +61,8 @@ func (c *conversion) reviewAutoscaler(o *object) bool {
 	return true
 }
 
-// scale has Catnap do the work of an autoscaler with these bounds, and describes the fields that it has set. A most of 0 is none.
+// scale has Catnap do the work of an autoscaler with these bounds, and describes the fields that it has set.
+// If most is 0, the autoscaler states no maximum.
 func (c *conversion) scale(least, most, idleSeconds int) string {
 	spec := &c.model.Spec
 	switch {

@@ -196,8 +196,8 @@ func (c *conversion) reviewAssignments(s *script, givesFlags bool) {
 		}
 		_, value, _ := strings.Cut(s.expander.source(assignment), "=")
 		c.reviewVariable(c.inEngine("command"), assignment.Name.Value, strings.Trim(value, `"'`))
-		for _, name := range longFlag.FindAllString(value, -1) {
-			if givesFlags {
+		if givesFlags {
+			for _, name := range longFlag.FindAllString(value, -1) {
 				c.reviewRetired(flag{{text: name}})
 			}
 		}

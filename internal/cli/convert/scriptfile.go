@@ -15,7 +15,8 @@ import (
 	"catnap.dev/catnap/internal/vllm"
 )
 
-// ownFile matches the start of Bash's variable for a script's own file, which is empty under -c. It finds what follows.
+// ownFile matches $BASH_SOURCE, the path of a script's own file, which is empty under -c and so becomes $0.
+// In the form with braces, its groups are the opening brace and the character after the name.
 var ownFile = regexp.MustCompile(`\$(?:BASH_SOURCE\b|(\{)BASH_SOURCE(?:\[0\])?([^\w\[]))`)
 
 // fileError is a fault of a script's file that is known to start vLLM.

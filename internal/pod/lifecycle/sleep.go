@@ -143,7 +143,7 @@ func (s *step) baselineRecorded(done Done) {
 
 // sleepTimeout bounds the pending sleep. A stuck core hangs it while the neighbours wait, so a sleep that the
 // engine has been through before gets only the time of a stall, and that of a cold start for moving the weights.
-// It also reads the GPU, and a slow driver must not count against the engine.
+// The stall's share is at least readTimeout, since a sleep also reads the GPU and a slow driver is not the engine's fault.
 func (m *Machine) sleepTimeout() time.Duration {
 	isRepeated := m.target() == m.engine.wokeFrom || m.target() == m.engine.pause.provedIn
 	if !isRepeated || m.settings.StallTimeout == 0 {
