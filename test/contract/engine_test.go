@@ -29,7 +29,8 @@ const (
 	chunkTokens = 64
 
 	startTimeout = 5 * time.Minute
-	timeout      = time.Minute
+	// timeout only ends a check that hangs, so it leaves room for real vLLM on a slow, busy processor.
+	timeout      = 3 * time.Minute
 	pollInterval = 20 * time.Millisecond
 )
 

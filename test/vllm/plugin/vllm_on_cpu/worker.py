@@ -19,6 +19,7 @@ from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
 from vllm_on_cpu import nodes, simulated_gpu
 from vllm_on_cpu.adapters import Adapter
+from vllm_on_cpu.linear import multiply_prompts_in_float32
 from vllm_on_cpu.sampling import Sample, logprobs_of
 from vllm_on_cpu.sequence import Sequence
 from vllm_on_cpu.weights import Weights
@@ -57,6 +58,7 @@ class TorchWorker(WorkerBase):
                 config.hf_config, dtype=config.dtype
             )
         model.tie_weights()
+        multiply_prompts_in_float32(model)
         self._model = model.eval()
         self._weights = Weights(model, config.dtype)
         self.reload_weights()
