@@ -14,7 +14,7 @@ const adaptersVariable = "VLLM_ALLOW_RUNTIME_LORA_UPDATING"
 
 var (
 	loraFlag       = flag{"--enable-lora"}
-	noLoRAFlag     = flag{"--no-enable-lora"}
+	noLoRAFlag     = flag{"--disable-lora", "--no-enable-lora"}
 	apiServersFlag = flag{"--api-s|erver-count", "-asc"}
 
 	// kubeletVariable matches what the kubelet expands in a container's arguments.

@@ -27,7 +27,7 @@ func TestCanLoadAdapters(t *testing.T) {
 }
 
 func TestEnablesLoRA(t *testing.T) {
-	for flags, on := range map[string]bool{"": false, "--enable-lora": true, "--enable_lora": true, "--no-enable-lora": false, "--enable-lora-embedding-modules": false} {
+	for flags, on := range map[string]bool{"": false, "--enable-lora": true, "--enable_lora": true, "--no-enable-lora": false, "--enable-lora --disable-lora": false, "--enable-lora-embedding-modules": false} {
 		NewWithT(t).Expect(EnablesLoRA(strings.Fields("vllm serve m "+flags))).To(Equal(on), flags)
 	}
 }

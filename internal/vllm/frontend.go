@@ -19,7 +19,7 @@ var (
 
 	credentialsSwitch = flagSwitch{on: flag{"--allow-c|redentials"}, off: flag{"--no-allow-c|redentials"}}
 	errorStackSwitch  = flagSwitch{on: flag{"--log-e|rror-stack"}, off: flag{"--no-log-e|rror-stack"}}
-	scaleOutSwitch    = flagSwitch{on: flag{"--enable-sc|ale-out"}, off: flag{"--no-enable-sc|ale-out"}}
+	scaleOutSwitch    = flagSwitch{on: flag{"--enable-sc|ale-out"}, off: flag{"--disable-sc|ale-out", "--no-enable-sc|ale-out"}}
 	tokensOnlySwitch  = flagSwitch{on: flag{"--tokens|-only"}, off: flag{"--no-tokens|-only"}}
 )
 

@@ -29,6 +29,7 @@ func TestDevelopmentModeTurnsOnOnlyWhatTheUserAsksFor(t *testing.T) {
 		{"", "--no-enable-scale-out --log-error-stack --config " + config, false, true},
 		{"1", "", true, true},
 		{"1", "--no-enable-scale-out --no-log-error-stack", false, false},
+		{"1", "--enable-scale-out --disable-scale-out", false, true},
 	} {
 		t.Setenv(devModeVariable, c.devMode)
 		g, launch := NewWithT(t), Launch{Command: strings.Fields("vllm serve m " + c.flags), SleepMode: true}.WithFrontEndFlags()

@@ -37,8 +37,8 @@ type frontEndReply struct {
 
 // frontEnd is what test/vllm/front_end.py finds.
 type frontEnd struct {
-	Routes []string
-	Cases  []struct {
+	Flags, Routes []string
+	Cases         []struct {
 		LogsErrorStack, HasScaleOut bool
 		Replies                     []frontEndReply
 	}
@@ -60,7 +60,7 @@ func TestFrontEnd(t *testing.T) {
 		{}, quiet, {page}, {`--allowed-origins=["*"]`, "--no-enable-scale-out"}, {"--allowed_o", `["*"]`, "--allow-c", "--no-enable-sc", "--tokens-only"},
 		{page, "--allowed-methods", `["POST", "get"]`, "--allowed-headers", `["Authorization", "x-api-key"]`, "--allow-credentials"},
 		{page, "--allowed-methods=[]", "--allowed-headers=[]", "--allow-credentials", "--no-allow-credentials"},
-		{"--config", config}, {"--no-allow-credentials", "--log-e", `--allowed-origins="*"`, "--config", config},
+		{"--enable-scale-out", "--disable-scale-out"}, {"--config", config}, {"--no-allow-credentials", "--log-e", `--allowed-origins="*"`, "--config", config},
 	} {
 		cases = append(cases, frontEndCase{flags, browserRequests()})
 	}
@@ -69,6 +69,10 @@ func TestFrontEnd(t *testing.T) {
 	}
 	found := askFrontEnd(t, filepath.Join(filepath.Dir(program), "python"), cases)
 
+	t.Run("has the flags that Catnap lists", func(t *testing.T) {
+		listed, err := os.ReadFile("../../internal/vllm/serve_flags.txt")
+		NewWithT(t).Expect(strings.Fields(string(listed)), err).To(ConsistOf(found.Flags))
+	})
 	t.Run("has no route that Catnap has not decided", func(t *testing.T) {
 		g := NewWithT(t)
 		g.Expect(found.Routes).To(ContainElements("POST /sleep", "POST /cohere/v2/chat", "GET /v1/realtime", "GET /metrics", "POST /adapters"))

@@ -1,7 +1,7 @@
 """Builds vLLM's HTTP server with no engine, and says what it does.
 
-Reads a list of cases as JSON, and writes the routes and each case's answers to the
-file that its argument names.
+Reads a list of cases as JSON, and writes the flags, the routes and each case's answers
+to the file that its argument names.
 """
 
 import ast
@@ -78,7 +78,7 @@ def answer(args: Namespace, requests: list[dict[str, Any]]) -> dict[str, Any]:
 
 def main() -> None:
     parser = FlexibleArgumentParser()
-    ServeSubcommand().subparser_init(parser.add_subparsers())
+    serve = ServeSubcommand().subparser_init(parser.add_subparsers())
 
     def parse(flags: list[str]) -> Namespace:
         return parser.parse_args(["serve", "model", *flags])  # type: ignore[no-any-return]
@@ -89,7 +89,9 @@ def main() -> None:
         model = MagicMock(**{"get_pooling_task.return_value": "embed"})
         routes.update(routes_of(build_app(parse(flags), tasks, model)))
     cases = [answer(parse(c["flags"]), c["requests"]) for c in json.load(sys.stdin)]
-    Path(sys.argv[1]).write_text(json.dumps({"routes": sorted(routes), "cases": cases}))
+    spellings = sorted(serve._option_string_actions)
+    found = {"flags": spellings, "routes": sorted(routes), "cases": cases}
+    Path(sys.argv[1]).write_text(json.dumps(found))
 
 
 if __name__ == "__main__":

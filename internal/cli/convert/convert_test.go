@@ -57,6 +57,7 @@ func TestCommandLinesBecomeFields(t *testing.T) {
 		"an empty key":              {engine(`args: [m], env: [{name: VLLM_API_KEY}]`), `{model: m}`, "VLLM_API_KEY is left out"},
 		"a token in plain text":     {engine(`args: [m], env: [{name: HF_TOKEN, value: ` + secret + `}]`), `{model: m}`, "HF_TOKEN is kept, with its value in plain text"},
 		"sleep turned off":          {engine(`args: [m, --no-enable-sleep-mode]`), `{model: m, sleep: {mode: Disabled}}`, "Disabled"},
+		"sleep turned off anew":     {engine(`args: [m, --disable-sleep-mode]`), `{model: m, sleep: {mode: Disabled}}`, "Disabled"},
 		"a config file":             {configFile("{model: m, port: 81, lora_modules: [{name: a, path: /a}], headless: false}"), `{model: m, args: [--config, /etc/v.yaml], adapters: [{name: a, path: /a}]}`, "--port was read from its file"},
 		"an unseen config file":     {engine(`args: [m, --config, /c, --port=1, --served-model-name=a]`), `{model: m, servedNames: [a], args: [--config, /c]}`, "its file is not in the input"},
 		"flags behind a script":     {engine(`command: [sh, -c, vllm serve m], args: [--dtype, half]`), `{model: m}`, "never gave them to vLLM"},
@@ -80,6 +81,7 @@ func TestWhatWouldBeWrongIsRefused(t *testing.T) {
 	script := func(text string) string { return engine(fmt.Sprintf(`command: [bash, -c, %q]`, text)) }
 	for _, tc := range []struct{ input, want string }{
 		{engine(`command: [/start.sh, ` + secret + `]`), `containers[0].command: has no "vllm serve"`},
+		{engine(`args: [vllm serve m --seed 1]`), `has no "vllm serve" that Catnap could add`},
 		{engine(`args: [--dtype, half, m]`), "names no model"},
 		{engine(`args: [a, --model, b]`), "has a second model"},
 		{engine(`args: [m, "--api-key ` + secret + `"]`), "--api-key: shares one argument"},
@@ -120,6 +122,7 @@ func TestWhatWouldBeWrongIsRefused(t *testing.T) {
 		{deployment(`containers: [{name: a, image: vllm/vllm-openai, args: [a]}, {name: b, image: vllm/vllm-openai, args: [b]}]`), "a second container"},
 		{deployment(`containers: [{name: vllm, image: i, args: [m, --port=81]}, {name: p, image: i, ports: [{containerPort: 8000}]}]`), "Catnap listens on port 8000"},
 		{deployment(`containers: [{name: web, image: nginx}]`), "Deployment m: none of its containers is seen to start vLLM"},
+		{of("Deployment", `selector: {}, template: {spec: {containers: [{name: vllm, image: i}]}}`), "Deployment m: none of its containers is seen to start vLLM"},
 		{`{kind: RayService, metadata: {name: r}}`, "Catnap does not run Ray"},
 		{strings.Replace(engine(`args: [m]`), "name: m}", `name: "a b"}`, 1), `metadata.name: must be`},
 		{strings.Replace(engine(`args: [m]`), "name: m}", `name: m, namespace: "a; b"}`, 1), `metadata.namespace: must be`},

@@ -77,9 +77,9 @@ func hasDevice(container *corev1.Container) bool {
 
 // mayHideEngine reports whether a pod that shows no engine may yet start one, from its image or from a file.
 func (c *conversion) mayHideEngine() bool {
-	return c.pod != nil && c.kind != "Job" && slices.ContainsFunc(c.pod.Containers, func(k corev1.Container) bool {
-		line := commandLine(&k)
-		return !otherUse.MatchString(line) && (hasDevice(&k) || engineImage.MatchString(k.Image) && strings.Contains(line, ".sh"))
+	return c.pod != nil && slices.ContainsFunc(c.pod.Containers, func(k corev1.Container) bool {
+		line, isTask := commandLine(&k), c.kind == "Job" && len(k.Ports) == 0
+		return !isTask && !otherUse.MatchString(line) && (hasDevice(&k) || engineImage.MatchString(k.Image) && strings.Contains(line, ".sh"))
 	})
 }
 

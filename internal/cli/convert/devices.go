@@ -50,6 +50,14 @@ func (c *conversion) carryDevices() {
 	case cpuImage.MatchString(c.model.Spec.Image):
 		c.disableSleep(field, "vLLM cannot sleep on a CPU")
 	default:
-		c.change(field, "has no GPU, so spec.gpus is 0. If the model runs on a CPU, set spec.sleep.mode to Disabled")
+		c.change(field, "has no GPU, so spec.gpus is 0. Raise that, unless the node gives every pod its GPUs. With an image for the CPU, set spec.sleep.mode to Disabled")
+	}
+}
+
+// reviewParallelSizes notes flags that split the model over more GPUs than a replica has.
+func (c *conversion) reviewParallelSizes() {
+	spec := &c.model.Spec
+	if has, needs := int(*spec.GPUs*c.nodes), workload.NeedsOf(spec).ParallelGPUs(); 0 < has && has < needs {
+		c.stop(c.inEngine("args"), "the parallel sizes need %d GPUs, and a replica has %d; raise spec.gpus, or join several pods with spec.nodes", needs, has)
 	}
 }

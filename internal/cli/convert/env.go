@@ -101,6 +101,8 @@ func (c *conversion) reviewVariable(field, name, value string) {
 	switch value = strings.ToLower(value); {
 	case name == "VLLM_ALLOW_RUNTIME_LORA_UPDATING" && value != "0" && value != "false":
 		c.stop(field, "%s is kept, but adapters that are loaded at run time will NOT be served; list them in spec.adapters, and remove the sidecar or job that loads them", name)
+	case retiredVariables[name] != "" && c.retiredRank != Detail:
+		c.change(field, "%s is kept, but vLLM %s no longer reads it; use %s in its place", name, testedVersion, retiredVariables[name])
 	case strings.Contains(value, "expandable_segments:true"):
 		c.change(field, "%s is kept, but with expandable segments a sleep may fail or free nothing; remove the setting", name)
 	}

@@ -63,6 +63,7 @@ var ownedFlags = []ownedFlag{
 	{"--port", "--por", oneValue},
 	{"--uds", "--ud", oneValue},
 	{"--enable-sleep-mode", "--enable-sl", noValue},
+	{"--disable-sleep-mode", "--disable-sle", noValue},
 	{"--no-enable-sleep-mode", "--no-enable-sl", noValue},
 	{"--grpc", "--grpc", noValue},
 	{"--headless", "--headless", noValue},

@@ -2,12 +2,15 @@ package convert
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"catnap.dev/catnap/api/v1alpha1"
 	"catnap.dev/catnap/internal/operator/workload"
 	"catnap.dev/catnap/internal/vllm"
 )
@@ -25,24 +28,10 @@ var (
 	// oldestForNodes is the first release with --nnodes.
 	oldestForNodes = version.MustParseGeneric("0.11.1")
 	testedVersion  = releaseOf(vllm.DefaultImage)
+
+	installCommand = regexp.MustCompile(`\bpip3?\s+install\b(\\\n|[^\n;&|])*`)
+	pinnedRelease  = regexp.MustCompile(`[\s"']vllm(?:\[[\w,-]*\])?==(\d{1,4}\.\d{1,4}\.\d{1,4})`)
 )
-
-// idleFlags are retired flags that no release which Catnap runs needs.
-var idleFlags = map[string]arity{
-	"--disable-log-requests": noValue, "--enable-reasoning": noValue, "--use-v2-block-manager": noValue,
-	"--disable-frontend-multiprocessing": noValue, "--disable-async-output-proc": noValue,
-	"--swap-space": oneValue, "--num-scheduler-steps": oneValue, "--max-seq-len-to-capture": oneValue,
-	"--max-context-len-to-capture": oneValue, "--preemption-mode": oneValue, "--device": oneValue,
-}
-
-// successors has the flag that took the place of each other retired flag.
-var successors = map[string]string{
-	"--task": "--runner or --convert", "--guided-decoding-backend": "--structured-outputs-config.backend",
-	"--rope-scaling": "--hf-overrides", "--rope-theta": "--hf-overrides", "--override-pooler-config": "--pooler-config",
-	"--speculative-model": "--speculative-config", "--num-speculative-tokens": "--speculative-config",
-	"--cuda-graph-sizes": "--cudagraph-capture-sizes", "--disable-mm-preprocessor-cache": "--mm-processor-cache-gb=0",
-	"--worker-use-ray": "--distributed-executor-backend",
-}
 
 // releaseOf returns the release of vLLM that an image's tag names, or nil. LMCache tags its images with its own.
 func releaseOf(image string) *version.Version {
@@ -65,10 +54,7 @@ func (c *conversion) carryImage() {
 		c.retiredRank = Change
 		c.change(field, "is changed to the one given with --image; see that it has any program or file that the command names")
 	}
-	oldest, offer := oldestVersion, "--image "+vllm.DefaultImage
-	if c.nodes > 1 {
-		oldest = oldestForNodes
-	}
+	oldest, offer := c.oldestRelease(), "--image "+vllm.DefaultImage
 	devices := workload.Accelerators(c.engine.Resources)
 	if slices.ContainsFunc(devices, func(name string) bool { return !strings.HasPrefix(name, "nvidia.com/") }) || cpuImage.MatchString(old) {
 		offer = "--image and a later image for the same device"
@@ -77,6 +63,7 @@ func (c *conversion) carryImage() {
 		}
 	}
 	release, day := releaseOf(image), imageDay.FindStringSubmatch(image)
+	c.isTestedImage = strings.Contains(image, repository+":") && release != nil && release.EqualTo(testedVersion)
 	switch {
 	case release != nil && release.LessThan(oldest):
 		c.retiredRank = Stop
@@ -93,17 +80,46 @@ func (c *conversion) carryImage() {
 	}
 }
 
-// reviewRetired notes a flag that a newer release refuses.
-func (c *conversion) reviewRetired(f flag) {
-	name := f.name()
-	_, isIdle := idleFlags[name] // Such a flag comes here only from a config file or a script's variable.
-	switch values, _ := f.split(oneValue); {
-	case c.retiredRank == Detail:
-	case isIdle:
-		c.note(c.retiredRank, name, "vLLM %s does not start with this flag; remove it", testedVersion)
-	case successors[name] != "":
-		c.note(c.retiredRank, name, "vLLM %s does not start with this flag; use %s in its place", testedVersion, successors[name])
-	case name == "--limit-mm-per-prompt" && len(values) == 1 && strings.Contains(values[0].text, "="):
-		c.note(c.retiredRank, name, `vLLM %s takes only JSON here, such as {"image": 2}`, testedVersion)
+// oldestRelease returns the first release of vLLM on which the model can start.
+func (c *conversion) oldestRelease() *version.Version {
+	if c.nodes > 1 {
+		return oldestForNodes
 	}
+	return oldestVersion
+}
+
+// reviewInstalls notes a script that puts an old vLLM over the image's. What else it installs may add flags.
+func (c *conversion) reviewInstalls(script string) {
+	for _, install := range installCommand.FindAllString(script, -1) {
+		c.isTestedImage = false
+		if pin := pinnedRelease.FindStringSubmatch(install); pin != nil {
+			if release, err := version.ParseGeneric(pin[1]); err == nil && release.LessThan(c.oldestRelease()) {
+				c.stop(c.inEngine("command"), "the script installs vLLM %s, and the model needs %s or later to start; remove that step", release, c.oldestRelease())
+			}
+		}
+	}
+}
+
+// reviewLeftImage notes what the model had from another maker's image, and lacks in vLLM's own.
+func (c *conversion) reviewLeftImage() {
+	pod, engine := cmp.Or(c.pod.SecurityContext, &corev1.PodSecurityContext{}), cmp.Or(c.engine.SecurityContext, &corev1.SecurityContext{})
+	if *cmp.Or(engine.RunAsNonRoot, pod.RunAsNonRoot, new(false)) && cmp.Or(engine.RunAsUser, pod.RunAsUser) == nil {
+		c.stop(c.inEngine("securityContext"), "has runAsNonRoot, and the new image runs as root; set runAsUser, unless your cluster assigns one")
+	}
+	if c.script != nil {
+		return // It may fetch the files.
+	}
+	isLost := func(file string) bool {
+		return path.IsAbs(file) && !strings.Contains(file, "$") && !slices.ContainsFunc(c.engine.VolumeMounts, func(mount corev1.VolumeMount) bool {
+			return strings.HasPrefix(path.Clean(file)+"/", path.Clean(mount.MountPath)+"/")
+		})
+	}
+	var lost []string
+	if isLost(c.model.Spec.Model) {
+		lost = append(lost, "--model")
+	}
+	if slices.ContainsFunc(c.model.Spec.Adapters, func(a v1alpha1.Adapter) bool { return isLost(a.Path) }) {
+		lost = append(lost, "--lora-modules")
+	}
+	c.noteAll(Stop, lost, "its files are on no volume, so only the old image has them; mount them, or build your image again on vLLM %s", testedVersion)
 }

@@ -1,10 +1,15 @@
 package convert
 
 import (
+	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
+
+	"catnap.dev/catnap/internal/vllm"
 )
 
 func TestAnImageIsJudgedByItsTag(t *testing.T) {
@@ -37,10 +42,12 @@ func TestAGroupNeedsALaterRelease(t *testing.T) {
 }
 
 func TestAPlaceholderStopsTheModel(t *testing.T) {
-	for _, model := range []string{"${MODEL}", "$(UNSET)", "/models/<NAME>", "{{.Name}}"} {
+	for _, model := range []string{"${MODEL}", "$(UNSET)", "/models/<NAME>", "{{.Name}}", "MODEL_PLACEHOLDER"} {
 		_, notes := convertOne(NewWithT(t), engine(`args: ["`+model+`"]`))
 		NewWithT(t).Expect(notes).To(MatchRegexp("^stop .*has a placeholder"), model)
 	}
+	_, notes := convertOne(NewWithT(t), strings.Replace(engine(`args: [m]`), "app: m", `app: "${APP}"`, 1))
+	NewWithT(t).Expect(notes).To(MatchRegexp("^stop .*labels.app: has a placeholder"))
 }
 
 func TestANewImageGetsNoFlagThatItWouldRefuseUnsaid(t *testing.T) {
@@ -79,5 +86,44 @@ func TestVLLMsOwnImageGetsNoPathOfAnothers(t *testing.T) {
 		g := NewWithT(t)
 		result, err := Convert(documents(g, deployment(`containers: [{name: vllm, image: "lmcache/vllm-openai:1", command: [`+tc.command+`]}]`)), Options{Image: tc.image})
 		g.Expect(result.Models).To(HaveExactElements(HaveField("Spec.Command", tc.want)), said(g, result, err))
+	}
+}
+
+func TestWhatWouldNotRunOnANewImageIsSaid(t *testing.T) {
+	const (
+		gpu     = ", resources: {limits: {nvidia.com/gpu: 1}}"
+		mounted = ", volumeMounts: [{name: v, mountPath: /models/}]"
+	)
+	script := func(text string) string { return fmt.Sprintf("command: [bash, -c, %q]", text) }
+	for _, tc := range []struct{ engine, pod, want string }{
+		{engine: `args: [m, --max-model-l=9, --max_num_seqs, "1", --hf-overrides.a=1, -O3, --chat-template, "{{ a }} $B"]`},
+		{engine: `args: [m, --calculate-kv-scales]`, want: "^stop .*--calculate-kv-scales: vLLM 0.35.0 has no such flag"},
+		{engine: `args: [m, --max-num=1]`, want: "^stop .*--max-num: vLLM 0.35.0 has no such flag"},
+		{engine: `args: [m, --max-model-len 9]`, want: "^stop .*--max-model-len: shares one argument"},
+		{engine: `args: [m, --quantization=bitsandbytes]`, want: "^change .*no longer has bitsandbytes"},
+		{engine: `args: [m], env: [{name: VLLM_ATTENTION_BACKEND, value: FLASHINFER}]`, want: "^change .*use --attention-backend"},
+		{engine: `args: [m, --seed, $(SEED)], env: [{name: SEED, value: "1"}]`},
+		{engine: `args: [m, --seed, "${SEED}"]`, want: "^stop .*--seed: has a placeholder"},
+		{engine: `args: [m]`, pod: `initContainers: [{name: i, image: "${LOADER}"}],`, want: `^stop .*initContainers\[0\].image: has a placeholder`},
+		{engine: `args: [m, -tp, "2"]`, want: "^stop .*need 2 GPUs, and a replica has 1"},
+		{engine: `args: [/models/m, --lora-modules, a=/models/a]` + mounted},
+		{engine: `args: [/models2/m, --lora-modules, a=/a]` + mounted, want: "^stop .*--model, --lora-modules: its files are on no volume"},
+		{engine: `args: [m]`, pod: `securityContext: {runAsNonRoot: true},`, want: "^stop .*the new image runs as root"},
+		{engine: `args: [m], securityContext: {runAsUser: 1000}`, pod: `securityContext: {runAsNonRoot: true},`},
+		{engine: script("fetch /m && vllm serve /m 2>/tmp/errors > >(tee /tmp/log)")},
+		{engine: script("vllm serve m >/logs/m 2>&1"), want: "^change .*sends vLLM's log to a file"},
+		{engine: script("pip install vllm-omni && vllm serve m --omni")},
+		{engine: script("pip install -q \\\n 'vllm[audio]==0.6.3' && vllm serve m"), want: "^stop .*the script installs vLLM 0.6.3"},
+	} {
+		g := NewWithT(t)
+		input := deployment(tc.pod + `containers: [{name: vllm, image: "example.com/vllm:1", ` + tc.engine + gpu + `}]`)
+		result, err := Convert(documents(g, input), Options{Image: vllm.DefaultImage})
+		notes := slices.DeleteFunc(notable(said(g, result, err)), regexp.MustCompile("given with --image|the script is kept").MatchString)
+		g.Expect(result.Models).To(HaveLen(1), tc.engine)
+		if tc.want == "" {
+			g.Expect(notes).To(BeEmpty(), tc.engine)
+		} else {
+			g.Expect(notes).To(ConsistOf(MatchRegexp(tc.want)), tc.engine)
+		}
 	}
 }

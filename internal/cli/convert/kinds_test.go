@@ -99,6 +99,13 @@ func TestWhatOnlyMentionsVLLMIsPassedOver(t *testing.T) {
 	}
 }
 
+func TestAJobThatMayServeIsNamed(t *testing.T) {
+	g := NewWithT(t)
+	job := of("Job", `template: {spec: {containers: [{name: vllm, image: i, command: [/start.sh], ports: [{containerPort: 8000}], resources: {limits: {nvidia.com/gpu: 1}}}]}}`)
+	_, notes := convertOne(g, deployment(servingPod)+named("other", job))
+	g.Expect(notable(notes)).To(ConsistOf(ContainSubstring("other: not converted: none of its containers")))
+}
+
 func TestAStatefulSetsOwnFilesAndNumbersAreLost(t *testing.T) {
 	g := NewWithT(t)
 	set := strings.Replace(fixture(g, "stateful.yaml"), "org/heron", "/cache/heron", 1) + "\n---\n{kind: ConfigMap, metadata: {name: ui}, data: {url: 'http://heron-1.heron-pods:9000'}}"

@@ -94,7 +94,7 @@ func (c *conversion) readLaunch(container *corev1.Container, vars *variables) (*
 	case len(container.Command) > 0:
 	case err == nil:
 		l.change = strings.TrimPrefix(l.change+"; the image's entrypoint no longer runs first, so add it to spec.command if it sets anything up", "; ")
-	case errors.Is(err, errNoServer) && looksLikeEngine(container) && (len(argv) == 0 || flagName.MatchString(argv[0]) || !program.MatchString(argv[0])):
+	case errors.Is(err, errNoServer) && looksLikeEngine(container) && (len(argv) == 0 || flagName.MatchString(argv[0]) || !program.MatchString(argv[0]) && !mentionsServer.MatchString(argv[0])):
 		if len(argv) > 0 && argv[0] == "serve" {
 			argv = argv[1:]
 		}
@@ -136,6 +136,9 @@ func plainWords(argv []string, vars *variables) (words []word) {
 // carryLaunch moves the engine's command line to the model's fields.
 func (c *conversion) carryLaunch(l *launch) {
 	spec := &c.model.Spec
+	if l.script != nil {
+		c.reviewInstalls(l.script.text)
+	}
 	var inScript []word
 	for _, f := range c.takeOwnedFlags(l.words) {
 		if f.needsShell() {

@@ -128,6 +128,16 @@ func (c *conversion) reviewPod() {
 			c.change(c.inPod(fmt.Sprintf("topologySpreadConstraints[%d]", i)), "spreads nothing, as each replica has a Deployment of its own; remove matchLabelKeys")
 		}
 	}
+	for path, container := range c.containers {
+		if placeholder.MatchString(container.Image) {
+			c.stop(path+".image", unrendered)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(spec.Template.Labels)) {
+		if placeholder.MatchString(spec.Template.Labels[key]) {
+			c.stop(c.templatePrefix+"metadata.labels."+key, unrendered)
+		}
+	}
 	if len(pod.ReadinessGates) > 0 {
 		c.stop(c.inPod("readinessGates"), "is kept, so each start waits for a load balancer or a controller to pass the pod, which it may never do; remove it")
 	}

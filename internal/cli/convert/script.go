@@ -184,6 +184,9 @@ func (c *conversion) carryScript(l *launch, inScript []word) []string {
 	} else if !s.endsWithVLLM() {
 		c.change(field, "the script goes on beside or after vLLM; it must leave vLLM's log on its output, and end when vLLM does")
 	}
+	if s.divertsLog() {
+		c.change(field, "the script sends vLLM's log to a file, and Catnap reads the causes of failures and the model's sizes from its output; remove the redirection")
+	}
 	return slices.Concat(s.shell, []string{text, s.name})
 }
 
@@ -217,6 +220,15 @@ func (s *script) variables() map[string]variable {
 func (s *script) onlyStartsVLLM() bool {
 	return len(s.file.Stmts) == 1 && s.file.Stmts[0] == s.statement && s.endsWithVLLM() && !s.evaluated && isPlainCall(s.statement) &&
 		vllm.ShellProgram.MatchString(s.shell[0]) && !slices.ContainsFunc(s.shell, profileOption.MatchString)
+}
+
+// divertsLog reports whether vLLM's standard output goes to a file.
+func (s *script) divertsLog() bool {
+	return slices.ContainsFunc(s.statement.Redirs, func(r *syntax.Redirect) bool {
+		isOutput := slices.Contains([]syntax.RedirOperator{syntax.RdrOut, syntax.AppOut, syntax.RdrAll, syntax.AppAll}, r.Op) && (r.N == nil || r.N.Value == "1")
+		_, isProgram := r.Word.Parts[0].(*syntax.ProcSubst)
+		return isOutput && !isProgram && !strings.HasPrefix(r.Word.Lit(), "/dev/std")
+	})
 }
 
 func callOf(statement *syntax.Stmt) *syntax.CallExpr {

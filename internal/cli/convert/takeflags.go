@@ -15,7 +15,15 @@ import (
 var splitsServing = regexp.MustCompile(`kv_producer|kv_consumer|NixlConnector`)
 
 // placeholder matches what envsubst, a Go template or a person was meant to replace.
-var placeholder = regexp.MustCompile(`\$[{(A-Z]|\{\{|<[\w-]+>`)
+var placeholder = regexp.MustCompile(`\$[{(A-Z]|\{\{|<[\w-]+>|PLACEHOLDER`)
+
+// placeholderValue matches a flag whose whole value is a placeholder. A longer value may be a chat template.
+var placeholderValue = regexp.MustCompile(`^[^= ]+[= ](\$[{(]?[A-Z]\w*[})]?|\w*PLACEHOLDER\w*)$`)
+
+const (
+	unrendered     = "has a placeholder that nothing in the pod fills in; render the template first"
+	sharedArgument = "shares one argument with its value, which vLLM cannot read; join them with ="
+)
 
 // settings holds the values of the owned flags. As in vLLM, the last of a repeated flag counts.
 type settings map[string][]word
@@ -41,14 +49,14 @@ func (c *conversion) takeOwnedFlags(words []word) (others []flag) {
 			_, rest := f.split(oneValue)
 			bare = append(bare, rest...)
 		case isIdle && c.retiredRank != Detail:
-			c.change(name, "left out: vLLM no longer needs this flag, and %s does not start with it", testedVersion)
+			c.change(name, "left out: vLLM no longer needs this flag, and a newer release may refuse it")
 			_, rest := f.split(idleArity)
 			bare = append(bare, rest...)
 		case !isOwned:
 			c.reviewFlag(f)
 			others = append(others, f)
 		case len(f[0].text) > len(name) && f[0].text[len(name)] != '=':
-			c.refuse(owned.name, "shares one argument with its value, which vLLM cannot read; join them with =")
+			c.refuse(owned.name, sharedArgument)
 		default:
 			values, rest := f.split(owned.arity)
 			if len(values) == 0 && owned.arity != noValue {
@@ -84,7 +92,9 @@ func (c *conversion) takeOwnedFlags(words []word) (others []flag) {
 // reviewFlag refuses, or adds a note about, a flag that Catnap does not own and that may not work under
 // Catnap.
 func (c *conversion) reviewFlag(f flag) {
-	c.reviewRetired(f)
+	if !c.reviewRetired(f) {
+		c.reviewSpelling(f)
+	}
 	name, _, _ := strings.Cut(f.name(), ".")
 	text := c.vars.substitute(f.text(), func(string) bool { return true })
 	switch {
@@ -96,6 +106,8 @@ func (c *conversion) reviewFlag(f flag) {
 		c.refuse(name, "joins this engine to those of other pods, which would sleep without it; use replicas, or spec.nodes")
 	case c.nodes > 1 && c.choosesRay(f):
 		c.refuse(name, "%v", errRay)
+	case !f.needsShell() && placeholderValue.MatchString(text):
+		c.stop(name, unrendered)
 	case name == "--root-path":
 		c.change(name, "is kept, but Catnap serves vLLM's routes with no prefix; have your ingress strip it")
 	case name == "--middleware":
@@ -136,7 +148,7 @@ func (c *conversion) takeModel(given settings) {
 		}
 	}
 	if text, _ := c.vars.resolve(model.text); placeholder.MatchString(text + " " + strings.Join(spec.ServedNames, " ") + " " + spec.Image) {
-		c.stop(c.enginePath, "the image, the model or its name has a placeholder that nothing in the pod fills in; render the template first")
+		c.stop(c.enginePath, "the image, the model or its name %s", unrendered)
 	}
 }
 
@@ -197,8 +209,10 @@ func (c *conversion) takeSleepMode(given settings) {
 	if given.has("--enable-sleep-mode") {
 		c.detail("--enable-sleep-mode", "left out: Catnap sets it, and refuses others' calls to /sleep and /wake_up")
 	}
-	if given.has("--no-enable-sleep-mode") {
-		c.disableSleep("--no-enable-sleep-mode", "turns sleep off")
+	for _, name := range []string{"--disable-sleep-mode", "--no-enable-sleep-mode"} {
+		if given.has(name) {
+			c.disableSleep(name, "turns sleep off")
+		}
 	}
 }
 

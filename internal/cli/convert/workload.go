@@ -38,6 +38,8 @@ type conversion struct {
 	removedRay bool
 	// leavesImage is set if vLLM's own image replaces that of another maker.
 	leavesImage bool
+	// isTestedImage is set if vLLM is that of vllm.DefaultImage, whose flags are all known.
+	isTestedImage bool
 	// retiredRank is the rank of a flag that vLLM has retired. It is Detail if the release stays as it was.
 	retiredRank Rank
 }
@@ -56,7 +58,7 @@ func convertWorkload(in *input, o *object) *conversion {
 		convert = c.barePod
 	}
 	runsVLLM := convert()
-	if !runsVLLM && (!c.isRefused() && c.unknown == nil || !o.seemsToRunVLLM()) {
+	if !runsVLLM && (!c.isRefused() && len(c.unknown) == 0 || !o.seemsToRunVLLM()) {
 		o.notes, o.passedOver = nil, "none of its containers is seen to start vLLM's server. If one does, write \"vllm serve MODEL\" out in its command"
 		o.mayRunVLLM = c.mayHideEngine()
 		return nil
@@ -87,12 +89,16 @@ func (c *conversion) carryTemplate(template *corev1.PodTemplateSpec, prefix stri
 	c.model.Spec.Template = template
 	c.carryImage()
 	c.carryLaunch(launch)
+	if c.leavesImage {
+		c.reviewLeftImage()
+	}
 	c.carryPodMetadata()
 	c.reviewProbes()
 	c.movePort()
 	c.reviewCalls()
 	c.carryDevices()
 	c.carryEnv()
+	c.reviewParallelSizes()
 	c.renameEngine()
 	c.removeDefaults()
 	c.reviewPod()

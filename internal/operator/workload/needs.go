@@ -57,10 +57,13 @@ func (n Needs) Share() float64 {
 	return cmp.Or(share, vllm.SharedUtilization)
 }
 
+// ParallelGPUs returns the number of GPUs that the parallel sizes split a replica over.
+func (n Needs) ParallelGPUs() int { return n.launch().GPUsNeeded(n.getenv, noFiles) }
+
 // Outgrow says how a replica needs more GPUs than a pool's claims have, or returns "".
 func (n Needs) Outgrow(claims *v1alpha1.PoolClaims) string {
 	has, limit := int64(claims.GPUsPerClaim), n.engine().Resources.Limits[GPUResource]
-	switch parallel := n.launch().GPUsNeeded(n.getenv, noFiles); {
+	switch parallel := n.ParallelGPUs(); {
 	case int64(parallel) > has:
 		return fmt.Sprintf("its parallel sizes need %d GPUs", parallel)
 	case n.spec.GPUs != nil && int64(*n.spec.GPUs) > has:
@@ -95,7 +98,7 @@ func (n Needs) gpusIn(resources corev1.ResourceRequirements, pooled bool) (count
 		count += int(resources.Limits.Name(corev1.ResourceName(name), "").Value())
 	}
 	if pooled || count == 0 && len(resources.Claims) > 0 {
-		return max(count, n.launch().GPUsNeeded(n.getenv, noFiles)/n.spec.PodsPerReplica(), 1)
+		return max(count, n.ParallelGPUs()/n.spec.PodsPerReplica(), 1)
 	}
 	return count
 }
