@@ -155,14 +155,29 @@ func (c *caller) allow(more time.Duration) {
 	}
 }
 
-// Write fails if the caller leaves its answer unread for the stall timeout.
-func (c *caller) Write(data []byte) (int, error) {
-	// The deadline is extended in steps, because setting it costs more than reading the clock.
-	if stall := c.server.limits.StallTimeout; time.Until(c.writeBy) < stall {
-		c.writeBy = time.Now().Add(stall + stall/16)
-		_ = c.SetWriteDeadline(c.writeBy) // On a closed connection the write fails too.
+// stallSteps is the number of times within the stall timeout that a blocked write is tried again. The kernel wakes
+// a writer only once a third of its buffer is free, which may take a slow but steady reader longer than the timeout.
+const stallSteps = 8
+
+// Write fails if the caller reads nothing of its answer for the stall timeout.
+func (c *caller) Write(data []byte) (sent int, err error) {
+	step := c.server.limits.StallTimeout / stallSteps
+	for quietSteps := 0; quietSteps <= stallSteps; quietSteps++ {
+		// A deadline serves many writes, because setting it costs more than reading the clock.
+		if time.Until(c.writeBy) < step/2 {
+			c.writeBy = time.Now().Add(step)
+			_ = c.SetWriteDeadline(c.writeBy) // On a closed connection the write fails too.
+		}
+		var n int
+		n, err = c.socket.Write(data[sent:])
+		if sent += n; !errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+		if n > 0 {
+			quietSteps = 0
+		}
 	}
-	return c.socket.Write(data)
+	return sent, err
 }
 
 // CloseWrite lets a hijacker pass on the end of one direction.

@@ -112,6 +112,7 @@ func FuzzHeadMeter(f *testing.F) {
 		g.Expect(meter.isReading).To(BeFalse())
 		g.Expect(meter.bytes).To(Equal(len(sent) - rest.Len() - reader.Buffered()))
 		g.Expect(len(r.Header)).To(BeNumerically("<=", meter.lines))
+		g.Expect(meter.hasLength || r.ContentLength <= 0).To(BeTrue(), "the meter missed the length")
 	})
 }
 

@@ -21,6 +21,8 @@ var (
 // headerBytes is what a parsed header takes besides its text, as an entry in a map.
 const headerBytes = 128
 
+const lengthOpener = "content-length:"
+
 // A headMeter measures a head on its way to net/http's parser, so that the parser never gets too large a one.
 type headMeter struct {
 	limit headSize
@@ -29,9 +31,11 @@ type headMeter struct {
 	bytes, lines int
 	// firstLine is the length of the line with the URL.
 	firstLine int
-	// line is the length of the line so far, and opener its first byte.
+	// line is the length of the line so far, and opener its first bytes.
 	line   int
-	opener byte
+	opener [len(lengthOpener)]byte
+	// hasLength records a Content-Length, which the parser drops without a word from a chunked request.
+	hasLength bool
 }
 
 // begin starts on the bytes that a reader has buffered, and reports whether those are within the limit.
@@ -44,10 +48,8 @@ func (m *headMeter) begin(reader *bufio.Reader, limit headSize) bool {
 // scan takes the next bytes of the connection, and reports whether the head is still within the limit.
 func (m *headMeter) scan(piece []byte) bool {
 	for m.isReading && len(piece) > 0 && m.fits() {
-		if m.line == 0 {
-			m.opener = piece[0]
-		}
 		text, rest, isWhole := bytes.Cut(piece, []byte("\n"))
+		copy(m.opener[min(m.line, len(m.opener)):], text)
 		m.bytes += len(piece) - len(rest)
 		m.line, piece = m.line+len(text), rest
 		if m.lines == 0 {
@@ -55,9 +57,10 @@ func (m *headMeter) scan(piece []byte) bool {
 		}
 		switch {
 		case !isWhole:
-		case m.line == 0 || m.line == 1 && m.opener == '\r':
+		case m.line == 0 || m.line == 1 && m.opener[0] == '\r':
 			m.isReading = false
 		default:
+			m.hasLength = m.hasLength || m.line >= len(m.opener) && bytes.EqualFold(m.opener[:], []byte(lengthOpener))
 			m.lines, m.line = m.lines+1, 0
 		}
 	}

@@ -67,7 +67,7 @@ const (
 	gone
 )
 
-func (p phase) isBetweenRequests() bool { return p == idle || p == lingering }
+func (p phase) isIdle() bool { return p == idle }
 
 // enter puts the connection at the back of the lobby, with the bytes that its request keeps. It returns
 // false if the connection has been ended.
@@ -84,7 +84,7 @@ func (c *caller) enter(next phase, kept int) bool {
 	}
 	c.side().callers.MoveToBack(c.place)
 	ended := s.weigh(c, connectionBytes+kept)
-	if c.phase.isBetweenRequests() && s.stopping.Load() {
+	if c.phase.isIdle() && s.stopping.Load() {
 		ended = append(ended, s.dismiss(c, PodStopping))
 	}
 	stays := c.phase != gone

@@ -86,7 +86,7 @@ func TestTheServerAnswersAsNetHTTPsDoes(t *testing.T) {
 		post("", ""), post(twoBytes, "ab"), post(twoBytes, "ab\r\n"), post(twoBytes, "abc\r\n"), post(twoBytes+twoBytes, "ab"),
 		post(twoBytes+"Content-Length: 3\r\n", "abc"), post("Content-Length: 2, 2\r\n", "ab"), post("Content-Length: +2\r\n", "ab"),
 		post("Content-Length:\r\n", ""), post("Content-Length: 99999999999999999999\r\n", ""), post("Content-Length : 2\r\n", "ab"),
-		post(inChunks, chunk("a")+chunk("b")+lastChunk), post(twoBytes+inChunks, chunk("abc")+lastChunk),
+		post(inChunks, chunk("a")+chunk("b")+lastChunk),
 		post(inChunks, "2;name=value\r\nab\r\n"+lastChunk), post(inChunks+"Trailer: Late\r\n", chunk("a")+"0\r\nLate: 1\r\n\r\n"),
 		post(inChunks, "2\nab\n0\n\n"), post(inChunks, "1\r\nab\r\n"+lastChunk), post(inChunks, "z\r\n"), post(inChunks, "0\r\nno colon\r\n\r\n"),
 		post(twoBytes+"Expect: 100-continue\r\n", "ab"), post("Expect: 100-Continue\r\n", ""), requestFor("POST /unread", twoBytes+"Expect: 100-continue\r\n", ""),
@@ -118,6 +118,7 @@ func TestWhereTheServerDiffersFromNetHTTPs(t *testing.T) {
 		"GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n":         "200",
 		requestFor("POST /unread", inChunks, chunk("a")+lastChunk): "200",
 		requestFor("POST /", "Transfer-Encoding: gzip\r\n", ""):    "400",
+		requestFor("POST /", twoBytes+inChunks, lastChunk):         "200",
 		"GET / HTTP/1.1\r\nHost:\r\n\r\n":                          "400",
 		"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n":                         "400",
 	} {

@@ -121,6 +121,10 @@ func (x *Exchange) abort(cause *Error) {
 	if x.isStream && !x.events.hadError && (x.events.isBetweenEvents() || x.send([]byte("\n\n"), false) == nil) {
 		x.sendErrorEvent(x.inDialect(cause).json())
 	}
+	// A client may repeat a request that got no byte of an answer. A gateway never does, and makes an error of it.
+	if x.isStream || !x.FromGateway() {
+		_ = x.controller.Flush() // The caller may have left.
+	}
 	panic(http.ErrAbortHandler)
 }
 

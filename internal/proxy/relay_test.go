@@ -94,6 +94,47 @@ func TestAStalledReaderIsDroppedAndItsRequestAborted(t *testing.T) {
 	g.Expect(caller.Answer()).To(pt.BeCut())
 }
 
+// The reader takes less in a timeout than the kernel wants free before it wakes the pod's write.
+func TestASlowButSteadyReaderIsNotDropped(t *testing.T) {
+	g := pt.Parallel(t)
+	const size = 16 << 20
+	limits := generousLimits()
+	limits.StallTimeout = time.Second
+	url := "http://" + startServer(t, limits.NewPodServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, size)) })))
+	// A busy machine can itself outlast so short a limit, hence more than one try.
+	g.Eventually(func(g Gomega) {
+		resp, err := pt.Open(t.Context(), http.MethodGet, url, nil)
+		g.Expect(err).NotTo(HaveOccurred())
+		defer resp.Body.Close()
+		for range 100 {
+			g.Expect(io.CopyN(io.Discard, resp.Body, 16<<10)).Error().NotTo(HaveOccurred())
+			time.Sleep(limits.StallTimeout / 40)
+		}
+		g.Expect(io.Copy(io.Discard, resp.Body)).To(BeEquivalentTo(size - 100*16<<10))
+	}).Should(Succeed())
+}
+
+// curl, among others, repeats a request on a kept connection if that closes with no byte of an answer.
+func TestABreakEarlyInAnAnswerIsNeverABareClose(t *testing.T) {
+	const head = "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n"
+	g := pt.Parallel(t)
+	engine := startPeer(t)
+	gateway, pod := startChain(t, generousLimits(), engine.upstream)
+	lost := pt.BeRefused(http.StatusBadGateway, "connection_lost")
+	for _, c := range []struct {
+		front *front
+		sent  string
+		want  OmegaMatcher
+	}{
+		{pod, head, lost}, {gateway, head, lost}, {gateway, head + "{", lost},
+		{pod, head + "{", And(pt.BeCut(), HaveField("Status", http.StatusOK))},
+	} {
+		answer := pt.Start(t.Context(), c.front.url, plainBody)
+		engine.next(t).say(c.sent).hangUp()
+		g.Expect(pt.Await(t, answer)).To(c.want, "%q", c.sent)
+	}
+}
+
 func TestAnUnreadAnswerTakesLittleOfAGatewaysKernel(t *testing.T) {
 	g := pt.Parallel(t)
 	limits := generousLimits()
@@ -133,12 +174,13 @@ func TestAnEngineThatPausesIsNoStalledReader(t *testing.T) {
 func TestADyingEnginesStreamGetsOneErrorEvent(t *testing.T) {
 	const own = `data: {"error": {"message": "EngineCore encountered an issue", "code": 500}}` + "\n\n"
 	for name, c := range map[string]struct{ sent, mention string }{
-		"in silence":            {chunk(event), "the engine"},
-		"within an event":       {chunk("data: {"), "the engine"},
-		"after a quoted error":  {chunk(`data: {"text":"\n\ndata: {\"error\""}` + "\n\n"), "the engine"},
-		"after its own":         {chunk(event) + chunk(own[:9]) + chunk(own[9:]), "EngineCore"},
-		"after its own and end": {chunk(own) + chunk("data: [DONE]\n\n"), "EngineCore"},
-		"after Anthropic's":     {chunk("event: error\n" + `data: {"type":"error","error":{"message":"EngineCore"}}` + "\n\n"), "EngineCore"},
+		"in silence":                {chunk(event), "the engine"},
+		"within an event":           {chunk("data: {"), "the engine"},
+		"after a quoted error":      {chunk(`data: {"text":"\n\ndata: {\"error\""}` + "\n\n"), "the engine"},
+		"after its own":             {chunk(event) + chunk(own[:9]) + chunk(own[9:]), "EngineCore"},
+		"after its own and end":     {chunk(own) + chunk("data: [DONE]\n\n"), "EngineCore"},
+		"after its own, in a chunk": {chunk(own) + chunk("data: [DONE]\n\n")[:8], "EngineCore"},
+		"after Anthropic's":         {chunk("event: error\n" + `data: {"type":"error","error":{"message":"EngineCore"}}` + "\n\n"), "EngineCore"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := pt.Parallel(t)

@@ -151,6 +151,8 @@ func (w *response) finish() sequel {
 	if w.WriteHeader(http.StatusOK); w.isChunked {
 		w.writeLastChunk()
 	}
+	// A stopping server would end the connection as idle. It looks before the flush, after which a gateway may send again.
+	w.closes = w.closes || c.server.stopping.Load() && unreadBytes(c.socket) > 0
 	if c.flush() != nil || w.unwritten > 0 {
 		return closeNow
 	}

@@ -121,6 +121,8 @@ func (c *caller) readHead() (*http.Request, *Error) {
 			return nil, InvalidRequest("the name of a header has a space")
 		}
 	}
+	// A proxy in front may have gone by the length, and so disagree on where the next request begins.
+	r.Close = r.Close || r.TransferEncoding != nil && c.head.hasLength
 	return r, nil
 }
 

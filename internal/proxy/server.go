@@ -119,9 +119,9 @@ func (s *Server) forget(listener net.Listener) {
 	delete(s.listeners, listener)
 }
 
-// Shutdown ends the connections that have no request, and waits for the answers on the others.
+// Shutdown ends the connections that have no request, and waits for the others' answers and lingering.
 func (s *Server) Shutdown(ctx context.Context) error {
-	s.stop(phase.isBetweenRequests)
+	s.stop(phase.isIdle)
 	select {
 	case <-s.emptied:
 		return nil

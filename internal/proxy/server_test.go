@@ -46,7 +46,7 @@ func TestAStoppingPodDeclinesWhatAGatewayMayBeSending(t *testing.T) {
 			g.Expect(err).NotTo(HaveOccurred())
 			defer answer.Body.Close()
 			if test.isAnswering {
-				server.stop(phase.isBetweenRequests)
+				server.stop(phase.isIdle)
 			}
 			close(finish)
 			g.Expect(io.ReadAll(answer.Body)).To(BeEquivalentTo("whole"))
@@ -191,21 +191,50 @@ func TestALargeAnswerThatNoAccountPaysForWeighsInTheLobby(t *testing.T) {
 
 // A close with unread bytes is a reset, which drops what the kernel has yet to send.
 func TestBytesBehindTheLastRequestDoNotCutItsAnswer(t *testing.T) {
+	for name, c := range map[string]struct {
+		header string
+		stops  bool
+	}{"when the caller closes": {header: "Connection: close\r\n"}, "when the server stops": {stops: true}} {
+		t.Run(name, func(t *testing.T) {
+			g := pt.Parallel(t)
+			const size = 4 << 20
+			sent := make(chan struct{})
+			server := generousLimits().NewGatewayServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.WriteHeader(http.StatusOK)
+				<-sent
+				_, _ = w.Write(make([]byte, size))
+			}))
+			caller := pt.Dial(t, startServer(t, server)).Send(headWith(c.header))
+			g.Eventually(server.inPhase(answering)).Should(Equal(1))
+			if caller.Send("\r\n"); c.stops {
+				server.stop(phase.isIdle)
+			}
+			close(sent)
+			answer := caller.Answer()
+			g.Expect(answer.Err).NotTo(HaveOccurred())
+			g.Expect(answer.Body).To(HaveLen(size))
+			g.Expect(io.ReadAll(caller)).To(BeEmpty())
+			g.Expect(server.inPhase(lingering)()).To(Equal(1))
+		})
+	}
+}
+
+func TestAnEarlyRefusalOutlastsAShutdown(t *testing.T) {
 	g := pt.Parallel(t)
-	const size = 4 << 20
-	sent := make(chan struct{})
-	server := generousLimits().NewGatewayServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		<-sent
-		_, _ = w.Write(make([]byte, size))
-	}))
-	caller := pt.Dial(t, startServer(t, server)).Send(headWith("Connection: close\r\n"))
-	g.Eventually(server.inPhase(received)).Should(Equal(1))
-	caller.Send("\r\n")
-	close(sent)
-	answer := caller.Answer()
-	g.Expect(answer.Err).NotTo(HaveOccurred())
-	g.Expect(answer.Body).To(HaveLen(size))
-	g.Expect(io.ReadAll(caller)).To(BeEmpty())
+	limits := generousLimits()
+	limits.MaxBodyBytes = 1 << 20
+	f := startFront(t, limits, serveOK)
+	begun := requestFor("POST "+chatPath, inChunks, "")
+	refused, notYet := pt.Dial(t, f.address).Send(begun+chunk(padded(2<<20))), pt.Dial(t, f.address).Send(begun)
+	g.Eventually(f.server.inPhase(lingering)).Should(Equal(1))
+	g.Eventually(f.server.inPhase(received)).Should(Equal(1))
+	f.server.stop(phase.isIdle)
+	for _, caller := range []*pt.Conn{refused, notYet} {
+		g.Expect(io.WriteString(caller, chunk(padded(24<<20))+lastChunk)).Error().NotTo(HaveOccurred())
+		g.Expect(caller.Answer().Status).To(Equal(http.StatusRequestEntityTooLarge))
+		g.Expect(caller.Close()).To(Succeed())
+	}
+	g.Expect(f.server.Shutdown(t.Context())).To(Succeed())
 }
 
 // A shortListener is out of file descriptors for its first calls.

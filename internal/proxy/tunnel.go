@@ -25,8 +25,9 @@ var errCallerClosed = errors.New("the caller closed the socket")
 
 // A pipe carries frames in one direction of a WebSocket.
 type pipe struct {
-	from  *bufio.Reader
-	to    net.Conn
+	from *bufio.Reader
+	to   net.Conn
+	// stall bounds a write. It is 0 towards a caller, whose connection does that itself.
 	stall time.Duration
 	// onMessage is called for each frame that is part of a message.
 	onMessage func()
@@ -71,7 +72,9 @@ func (p *pipe) run(ctx context.Context) error {
 }
 
 func (p *pipe) write(data []byte) error {
-	_ = p.to.SetWriteDeadline(time.Now().Add(p.stall)) // On a closed connection the write fails too.
+	if p.stall > 0 {
+		_ = p.to.SetWriteDeadline(time.Now().Add(p.stall)) // On a closed connection the write fails too.
+	}
 	_, p.writeErr = p.to.Write(data)
 	return p.writeErr
 }
@@ -92,16 +95,15 @@ func (x *Exchange) tunnel(resp *http.Response, c *conn) {
 		return
 	}
 	defer caller.Close()
-	_ = caller.SetDeadline(time.Time{}) // On a closed connection the reads fail too.
 
 	if watch := x.WatchSocket; watch != nil {
 		go func() { end(watch(ctx)) }()
 	}
 	idle := time.AfterFunc(x.reader.socketIdleTimeout, func() { end(errSocketIdle) })
 	defer idle.Stop()
-	stall, onMessage := x.reader.limits.StallTimeout, func() { idle.Reset(x.reader.socketIdleTimeout) }
-	up := &pipe{from: buffered.Reader, to: c.Conn, stall: stall, onMessage: onMessage}
-	down := &pipe{from: c.reader, to: caller, stall: stall, onMessage: onMessage}
+	onMessage := func() { idle.Reset(x.reader.socketIdleTimeout) }
+	up := &pipe{from: buffered.Reader, to: c.Conn, stall: x.reader.limits.StallTimeout, onMessage: onMessage}
+	down := &pipe{from: c.reader, to: caller, onMessage: onMessage}
 	down.allowMore = func() { _ = c.SetReadDeadline(time.Now().Add(closeGrace)) }
 	context.AfterFunc(ctx, func() { _ = c.SetReadDeadline(time.Now()) })
 	callerGone := make(chan struct{})

@@ -122,7 +122,11 @@ func (x *Exchange) readAnswer(c *conn) (*http.Response, error) {
 			}
 			x.pod.isHeld = false
 			x.takeProgress(resp.Header)
-			return resp, nil
+			if resp.Body != http.NoBody && !isEventStream(resp) {
+				// Such a head is passed on only with its body. Until that begins, a break can still be told as an error.
+				_, err = c.reader.Peek(1)
+			}
+			return resp, err
 		case resp.StatusCode == http.StatusEarlyHints && x.takeProgress(resp.Header):
 			// A long hold may pass through any number of stages.
 			if err := x.watchRouting(c); err != nil {
