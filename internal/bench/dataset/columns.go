@@ -36,7 +36,9 @@ var (
 	// meantForUs matches the keys of other columns that would change a request.
 	meantForUs = regexp.MustCompile(`promp?t|message|system|token|^max|len(gth)?$|^(turn|text|question|instruction)\d+$|turns$|history|` +
 		`temperature|^(top[pk]|minp|n|stop|ignoreeos|responseformat|reasoningeffort|dimensions|instructions|extrabody)$|penalty|sampling|` +
-		`^tool|^function|^image|^video|^audio|timestamp|^hashids$`)
+		`^tool|^function|^image|^video|^audio|timestamp|^hashids$|^(data|instances|passages?|documents?|ctxs|article|options|choice.?)$`)
+	// idleInBody matches the keys of a batch line's body that leave a server's work as it is.
+	idleInBody = regexp.MustCompile(`^(model|stream|streamoptions|user|metadata|store|encodingformat)$`)
 	// quotable matches the names that a warning may repeat. Any other could be a prompt.
 	quotable = regexp.MustCompile(`^[\w.-]{1,24}( [\w.-]{1,15})?$`)
 )
@@ -76,6 +78,8 @@ type row struct {
 	route v1alpha1.Route
 	// source is the key of the prompt's column.
 	source string
+	// isBody means that the row is a request from a batch file, whose every column is meant for the server.
+	isBody bool
 	// oddLength means that the answer's length was of no use.
 	oddLength bool
 }
@@ -99,6 +103,8 @@ func newRow(record fields) *row {
 func isEmpty(value json.RawMessage) bool {
 	return len(value) <= len("null") && slices.Contains([]string{"", "null", `""`, "[]", "{}"}, string(value))
 }
+
+func (r *row) has(key string) bool { return r.columns[key].value != nil }
 
 // take removes the first of some columns that the row has.
 func (r *row) take(keys ...string) (column, bool) {
@@ -139,7 +145,8 @@ func (r *row) takeLength(keys []string, least, most int) (int, error) {
 // unread names the columns that were not taken, and look meant for a benchmark.
 func (r *row) unread() (names []string) {
 	for _, c := range slices.AppendSeq(r.shadowed, maps.Values(r.columns)) {
-		if knownColumns.Has(c.key) || !strings.HasSuffix(c.key, "id") && quotable.MatchString(c.name) && meantForUs.MatchString(c.key) {
+		matters := meantForUs.MatchString(c.key) || r.isBody && !idleInBody.MatchString(c.key)
+		if knownColumns.Has(c.key) || matters && !strings.HasSuffix(c.key, "id") && quotable.MatchString(c.name) {
 			names = append(names, c.label())
 		}
 	}

@@ -63,7 +63,7 @@ func checkHeader(names []string) error {
 		}
 	}
 	if len(known) == 0 {
-		return errors.New(`it is neither a JSON object nor a CSV header with a column such as "prompt"`)
+		return errors.New(`it is neither a JSON object nor a CSV header with a column such as "prompt"; a plain list needs that word as its first line, and quotes around a line with a comma`)
 	}
 	return nil
 }

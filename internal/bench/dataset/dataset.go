@@ -75,8 +75,7 @@ func (f File) parse(text io.Reader, kept *shuffle) (Sample, error) {
 	if f.ShareGPT {
 		read = (*row).exchange
 	}
-	err := readRecords(text, func(fields fields) error {
-		r := newRow(fields)
+	take := func(r *row) error {
 		record, err := read(r)
 		switch {
 		case err != nil:
@@ -86,6 +85,19 @@ func (f File) parse(text io.Reader, kept *shuffle) (Sample, error) {
 			kept.offer(record)
 		case !f.ShareGPT: // Its filter always drops many.
 			found.skipped++
+		}
+		return nil
+	}
+	err := readRecords(text, func(record fields) error {
+		r := newRow(record)
+		inner := r.wrapped()
+		if len(inner) == 0 {
+			return take(r)
+		}
+		for i, record := range inner {
+			if err := take(newRow(record)); err != nil {
+				return fmt.Errorf(`record %d of "data": %w`, i+1, err)
+			}
 		}
 		return nil
 	})

@@ -53,6 +53,14 @@ func (r *row) request() (Record, error) {
 	return record, err
 }
 
+// wrapped returns the records of a file that is one object with a list in "data", as GuideLLM takes, or else nil.
+func (r *row) wrapped() (records []fields) {
+	if slices.ContainsFunc(promptColumns, r.has) || json.Unmarshal(r.columns["data"].value, &records) != nil {
+		return nil
+	}
+	return records
+}
+
 // openBatchLine replaces a line of an OpenAI batch file with the request in it.
 func (r *row) openBatchLine() error {
 	var body fields
@@ -69,7 +77,7 @@ func (r *row) openBatchLine() error {
 	if instructions, ok := r.take("instructions"); ok { // The system prompt of a Responses request
 		r.columns["system"] = instructions
 	}
-	r.route = cmp.Or(route, r.route)
+	r.route, r.isBody = cmp.Or(route, r.route), true
 	return nil
 }
 
@@ -86,7 +94,8 @@ func (r *row) readPrompt(c column) (Record, error) {
 			text = joinTexts(text, r.takeText(detailColumns...))
 		}
 		return Record{Prompt: text}, nil
-	case r.route == v1alpha1.RouteEmbeddings && json.Unmarshal(c.value, &texts) == nil:
+	case (r.route == v1alpha1.RouteEmbeddings || c.key == "input" && !r.isBody) && json.Unmarshal(c.value, &texts) == nil:
+		r.route = v1alpha1.RouteEmbeddings
 		return Record{Prompt: joinTexts(texts...), Inputs: texts}, nil
 	}
 	turns, err := c.turns()
@@ -96,12 +105,15 @@ func (r *row) readPrompt(c column) (Record, error) {
 	if r.route == v1alpha1.RouteCompletions {
 		r.route = v1alpha1.RouteChat
 	}
+	if slices.ContainsFunc(turns, func(t turn) bool { return !isEmpty(t.Images) }) {
+		r.columns["images"] = column{key: "images", name: "images"} // It stays unread, and so is named.
+	}
 	return recordOf(turns)
 }
 
 // lengthsOnly reads a record of a trace, which has no text. Traces give a failed request a length of 0.
 func (r *row) lengthsOnly() (Record, error) {
-	if !slices.ContainsFunc(inputLengthColumns, func(key string) bool { return r.columns[key].value != nil }) {
+	if !slices.ContainsFunc(inputLengthColumns, r.has) {
 		return Record{}, errors.New(`"prompt" is missing or empty, and so are "messages", "conversations", "turns", "instruction", "question" and "text"`)
 	}
 	input, inputErr := r.takeLength(inputLengthColumns, 0, MaxInputTokens)

@@ -29,6 +29,8 @@ var shapes = map[string]struct {
 	"LongBench":            {`{"input": "Why?", "context": "Cats nap.", "answers": ["So."]}`, completions, `"#Why?\n\nCats nap."`, 0},
 	"a question":           {`{"question": "Why?", "context": "Cats nap.", "answer": "So."}`, completions, `"#Why?\n\nCats nap."`, 0},
 	"an array":             {`[{"prompt": "Why?", "maxTokens": "8"}]`, completions, `"#Why?"`, 8},
+	"a wrapped array":      {`{"version": "1", "data": [{"prompt": "Why?", "output_tokens": 8}]}`, completions, `"#Why?"`, 8},
+	"a list of inputs":     {`{"input": ["Why?", "So."]}`, embeddings, `["#Why?","#So."]`, 0},
 	"indented":             {"{\n  \"prompt\": \"Why?\"\n}\n", completions, `"#Why?"`, 0},
 	"messages":             {`{"messages": [{"role": "user", "content": "Why?"}]}`, chat, asked, 0},
 	"messages, answered": {
@@ -45,7 +47,7 @@ var shapes = map[string]struct {
 	},
 	"conversations":          {`{"system": "Be brief.", "conversations": [{"from": "human", "value": "Why?"}, {"from": "gpt", "value": "So."}]}`, chat, askedInRole, 0},
 	"turns":                  {`{"question_id": 81, "category": "cats", "turns": ["Why?", "And then?"]}`, chat, asked, 0},
-	"turns as objects":       {`{"turns": [{"content": "Why?"}]}`, chat, asked, 0},
+	"turns as objects":       {`{"turns": [{"content": "Why?"}, {"content": "And then?"}, {"content": "And now?"}]}`, chat, asked, 0},
 	"Alpaca":                 {`[{"instruction": "Why?", "input": "", "output": "So."}]`, chat, asked, 0},
 	"Alpaca with input":      {`{"instruction": "Why?", "input": "Cats nap."}`, chat, `[{"role":"user","content":"#Why?\n\nCats nap."}]`, 0},
 	"a batch of chats":       {`{"custom_id": "1", "url": "/v1/chat/completions", "body": {"model": "m", "messages": [{"role": "user", "content": "Why?"}], "max_tokens": 8}}`, chat, asked, 8},
@@ -94,10 +96,10 @@ func TestWhatIsNotReadIsNamed(t *testing.T) {
 	sample, err := file(t, anyShape, `
 		{"prompt": "a", "Prompt": "b", "reply_tokens": 8, "id": 1, "tools": [], "what is a secret prompt for?": 1}
 		{"prompt": "a", "prompt_1": "b", "messages": [{"content": "c"}], "output_tokens": 8, "max_tokens": 9}
-		{"body": {"messages": [{"content": "a"}], "temperature": 0}}
+		{"body": {"messages": [{"content": "a", "images": ["AA=="]}], "temperature": 0}}
 		{"messages": [{"role": "system", "content": "a"}]}`).Sample(t.Context(), 1, 1)
 	NewWithT(t).Expect(sample.Warnings, err).To(ConsistOf(
-		"These columns of the dataset are not read: Prompt, max_tokens, messages, prompt_1, reply_tokens, temperature.",
+		"These columns of the dataset are not read: Prompt, images, max_tokens, messages, prompt_1, reply_tokens, temperature.",
 		HaveSuffix("are left out (1)."), ContainSubstring("several routes")))
 }
 
@@ -110,6 +112,9 @@ func TestWhatIsPassedOverIsWarnedOf(t *testing.T) {
 	}{
 		{`[{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}, {"role": "Assistant", "content": "So."}]`, []Record{why}, "are left out (2)."},
 		{`{"prompt": "Why?", "max_tokens": 131072} {"prompt": "Why?", "completion_tokens": 0}`, []Record{why, why}, "from 1 to 32768 are not used (2)."},
+		{`{"question": "Why?", "instances": [{"input": "Cats nap."}], "choice_A": "So.", "answer": "A"}`, []Record{why}, "not read: choice_A, instances."},
+		{`{"body": {"model": "m", "stream": true, "prompt": "Why?", "best_of": 2, "reasoning": {"effort": "low"}}}`, []Record{why}, "not read: best_of, reasoning."},
+		{`{"text": "Why?", "data": [{"prompt": "a"}]}`, []Record{why}, "not read: data."},
 		{"question,text\nWhy?,\n,Why?\n", []Record{why, why}, "several columns: question, text."},
 		{"TIMESTAMP,ContextTokens,GeneratedTokens\n1,472,18\n", []Record{{InputTokens: 472, OutputTokens: 18}}, "not read: TIMESTAMP."},
 	} {

@@ -31,8 +31,10 @@ func roleOf(name string) string { return roles[strings.ToLower(strings.TrimSpace
 type turn struct {
 	Role, From     string
 	Content, Value json.RawMessage
-	ToolCalls      json.RawMessage `json:"tool_calls"`
-	ToolCallID     string          `json:"tool_call_id"`
+	// Images is where Ollama has them. They are not sent.
+	Images     json.RawMessage
+	ToolCalls  json.RawMessage `json:"tool_calls"`
+	ToolCallID string          `json:"tool_call_id"`
 }
 
 func (t turn) isUsers() bool { return t.Role == roleUser }
@@ -52,6 +54,9 @@ func (c column) turns() ([]turn, error) {
 			return nil, c.notTurns()
 		}
 		return []turn{{Role: roleUser, Content: questions[0]}}, nil
+	}
+	if c.key == "turns" && !slices.ContainsFunc(turns, func(t turn) bool { return t.Role+t.From != "" }) {
+		turns = turns[:min(len(turns), 1)] // Arena-Hard's questions are objects.
 	}
 	for i, t := range turns {
 		turns[i].Role = roleOf(cmp.Or(t.Role, t.From))
