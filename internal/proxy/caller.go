@@ -47,6 +47,9 @@ type caller struct {
 
 type callerKey struct{}
 
+// mayBeGateway reports whether the connection may be a gateway's to a pod, which a stopping pod ends with a decline.
+func (c *caller) mayBeGateway() bool { return c.server.isPod && !c.isDirect.Load() }
+
 func (s *Server) newCaller(ctx context.Context, socket *net.TCPConn) *caller {
 	if !s.isPod {
 		limitUnsent(socket, maxUnsent)

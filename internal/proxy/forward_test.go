@@ -108,6 +108,14 @@ func TestADeclineKeepsItsCause(t *testing.T) {
 	g.Expect(pt.Await(t, errs)).To(Equal(PodStopping()))
 }
 
+func TestADeclineNeedsNoBody(t *testing.T) {
+	g := pt.Parallel(t)
+	f, p := startPair(t)
+	answer := pt.Start(t.Context(), f.url, plainBody)
+	p.next(t).say("HTTP/1.1 503 Service Unavailable\r\n" + headerDeclined + ": true\r\nContent-Length: 50\r\n\r\n").hangUp()
+	g.Expect(pt.Await(t, answer)).To(pt.BeRefused(http.StatusServiceUnavailable, "undelivered"))
+}
+
 func TestARefusalBeforeTheBodyWasReadIsRelayed(t *testing.T) {
 	g := pt.Parallel(t)
 	upstream := NewUpstream("the pod", "tcp", serveHandler(t, func(w http.ResponseWriter, r *http.Request) {

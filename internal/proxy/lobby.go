@@ -168,7 +168,7 @@ func (s *Server) dismiss(c *caller, cause func() *Error) dismissal {
 	d := dismissal{caller: c}
 	switch {
 	case c.place == nil || c.phase > received:
-	case s.isPod && !c.isDirect.Load():
+	case c.mayBeGateway():
 		d.farewell = cause().Decline()
 	case c.phase == received && !s.stopping.Load():
 		d.farewell = cause()

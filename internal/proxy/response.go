@@ -151,8 +151,9 @@ func (w *response) finish() sequel {
 	if w.WriteHeader(http.StatusOK); w.isChunked {
 		w.writeLastChunk()
 	}
-	// A stopping server would end the connection as idle. It looks before the flush, after which a gateway may send again.
-	w.closes = w.closes || c.server.stopping.Load() && unreadBytes(c.socket) > 0
+	if c.server.stopping.Load() && !c.mayBeGateway() && unreadBytes(c.socket) > 0 {
+		w.closes = true // As an idle connection, it would be closed with no lingering.
+	}
 	if c.flush() != nil || w.unwritten > 0 {
 		return closeNow
 	}

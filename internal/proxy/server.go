@@ -119,14 +119,19 @@ func (s *Server) forget(listener net.Listener) {
 	delete(s.listeners, listener)
 }
 
-// Shutdown ends the connections that have no request, and waits for the others' answers and lingering.
+// Shutdown ends the connections that have no request, and waits for the answers on the others. It ends
+// lingering within a send timeout, since a caller who has sent much has earned minutes of it.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.stop(phase.isIdle)
-	select {
-	case <-s.emptied:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	for {
+		select {
+		case <-s.emptied:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(s.limits.SendTimeout):
+			s.stop(func(p phase) bool { return p == lingering })
+		}
 	}
 }
 

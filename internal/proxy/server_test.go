@@ -237,6 +237,36 @@ func TestAnEarlyRefusalOutlastsAShutdown(t *testing.T) {
 	g.Expect(f.server.Shutdown(t.Context())).To(Succeed())
 }
 
+func TestARefusedCallerDoesNotHoldUpAShutdown(t *testing.T) {
+	g := pt.Parallel(t)
+	limits := generousLimits()
+	limits.MaxBodyBytes, limits.SendTimeout = 1<<20, 5*time.Second
+	f := startFront(t, limits, serveOK)
+	// These bytes earn it more than eight minutes.
+	request := rawPost(padded(32 << 20))
+	g.Expect(pt.Dial(t, f.address).Send(request).Answer().Status).To(Equal(http.StatusRequestEntityTooLarge))
+	stopped := make(chan error, 1)
+	go func() { stopped <- f.server.Shutdown(t.Context()) }()
+	g.Expect(pt.Await(t, stopped)).To(Succeed())
+}
+
+func TestAStoppingPodDeclinesARequestThatFollowsAnAnswerAtOnce(t *testing.T) {
+	g := pt.Parallel(t)
+	sent := make(chan struct{})
+	server := generousLimits().NewPodServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "0")
+		_ = http.NewResponseController(w).Flush()
+		<-sent
+	}))
+	request := headWith(headerGateway + ": uid\r\n")
+	gateway := pt.Dial(t, startServer(t, server)).Send(request)
+	g.Expect(gateway.Answer()).To(pt.BeServed(""))
+	server.stop(phase.isIdle)
+	gateway.Send(request)
+	close(sent)
+	g.Expect(gateway.Answer().Header).To(HaveKey(headerDeclined))
+}
+
 // A shortListener is out of file descriptors for its first calls.
 type shortListener struct {
 	net.Listener

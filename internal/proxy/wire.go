@@ -122,7 +122,7 @@ func (x *Exchange) readAnswer(c *conn) (*http.Response, error) {
 			}
 			x.pod.isHeld = false
 			x.takeProgress(resp.Header)
-			if resp.Body != http.NoBody && !isEventStream(resp) {
+			if resp.Body != http.NoBody && !isEventStream(resp) && resp.Header[headerDeclined] == nil {
 				// Such a head is passed on only with its body. Until that begins, a break can still be told as an error.
 				_, err = c.reader.Peek(1)
 			}

@@ -29,7 +29,7 @@ var (
 	oldestForNodes = version.MustParseGeneric("0.11.1")
 	testedVersion  = releaseOf(vllm.DefaultImage)
 
-	installCommand = regexp.MustCompile(`\bpip3?\s+install\b(\\\n|[^\n;&|])*`)
+	installCommand = regexp.MustCompile(`\bpip3?\s+install\b`)
 	pinnedRelease  = regexp.MustCompile(`[\s"']vllm(?:\[[\w,-]*\])?==(\d{1,4}\.\d{1,4}\.\d{1,4})`)
 )
 
@@ -89,10 +89,13 @@ func (c *conversion) oldestRelease() *version.Version {
 }
 
 // reviewInstalls notes a script that puts an old vLLM over the image's. What else it installs may add flags.
-func (c *conversion) reviewInstalls(script string) {
-	for _, install := range installCommand.FindAllString(script, -1) {
+func (c *conversion) reviewInstalls(s *script) {
+	for _, command := range s.commands(s.file) {
+		if !installCommand.MatchString(command) {
+			continue
+		}
 		c.isTestedImage = false
-		if pin := pinnedRelease.FindStringSubmatch(install); pin != nil {
+		if pin := pinnedRelease.FindStringSubmatch(command); pin != nil {
 			if release, err := version.ParseGeneric(pin[1]); err == nil && release.LessThan(c.oldestRelease()) {
 				c.stop(c.inEngine("command"), "the script installs vLLM %s, and the model needs %s or later to start; remove that step", release, c.oldestRelease())
 			}
@@ -106,12 +109,13 @@ func (c *conversion) reviewLeftImage() {
 	if *cmp.Or(engine.RunAsNonRoot, pod.RunAsNonRoot, new(false)) && cmp.Or(engine.RunAsUser, pod.RunAsUser) == nil {
 		c.stop(c.inEngine("securityContext"), "has runAsNonRoot, and the new image runs as root; set runAsUser, unless your cluster assigns one")
 	}
-	if c.script != nil {
-		return // It may fetch the files.
+	if c.script != nil || c.model.Spec.Template.Annotations[kserveSource] != "" {
+		return // The script or KServe may fetch the files.
 	}
 	isLost := func(file string) bool {
 		return path.IsAbs(file) && !strings.Contains(file, "$") && !slices.ContainsFunc(c.engine.VolumeMounts, func(mount corev1.VolumeMount) bool {
-			return strings.HasPrefix(path.Clean(file)+"/", path.Clean(mount.MountPath)+"/")
+			wanted, mounted := path.Clean(file)+"/", path.Clean(mount.MountPath)+"/"
+			return strings.HasPrefix(wanted, mounted) || strings.HasPrefix(mounted, wanted)
 		})
 	}
 	var lost []string

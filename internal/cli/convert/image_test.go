@@ -112,6 +112,9 @@ func TestWhatWouldNotRunOnANewImageIsSaid(t *testing.T) {
 		{engine: `args: [m], securityContext: {runAsUser: 1000}`, pod: `securityContext: {runAsNonRoot: true},`},
 		{engine: script("fetch /m && vllm serve /m 2>/tmp/errors > >(tee /tmp/log)")},
 		{engine: script("vllm serve m >/logs/m 2>&1"), want: "^change .*sends vLLM's log to a file"},
+		{engine: script(`pip install x # was vllm==0.6.3` + "\n" + `type vllm || pip install vllm==0.6.3; vllm serve m >"/dev/stdout"`)},
+		{engine: `args: [/models]` + strings.Replace(mounted, "/models/", "/models/config.json", 1)},
+		{engine: `args: [m, --api-key` + secret + `]`, want: "^stop .*--api-key: vLLM 0.35.0 has no such flag"},
 		{engine: script("pip install vllm-omni && vllm serve m --omni")},
 		{engine: script("pip install -q \\\n 'vllm[audio]==0.6.3' && vllm serve m"), want: "^stop .*the script installs vLLM 0.6.3"},
 	} {

@@ -137,7 +137,7 @@ func plainWords(argv []string, vars *variables) (words []word) {
 func (c *conversion) carryLaunch(l *launch) {
 	spec := &c.model.Spec
 	if l.script != nil {
-		c.reviewInstalls(l.script.text)
+		c.reviewInstalls(l.script)
 	}
 	var inScript []word
 	for _, f := range c.takeOwnedFlags(l.words) {

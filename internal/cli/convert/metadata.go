@@ -13,6 +13,9 @@ import (
 	"catnap.dev/catnap/internal/control"
 )
 
+// kserveSource is the annotation by which KServe adds a model's files to a pod.
+const kserveSource = "internal.serving.kserve.io/storage-initializer-sourceuri"
+
 var (
 	// toolMetadata matches the labels and annotations by which deployment tools track their objects. A tool would
 	// prune a model that had them, and the last applied configuration repeats every secret in the spec.
@@ -108,7 +111,6 @@ func (c *conversion) carryPodMetadata() {
 	if inject := says("linkerd.io/inject"); inject != "" && inject != "disabled" {
 		c.change(path, mesh, "config.linkerd.io/skip-inbound-ports", control.ServingPort, control.Port)
 	}
-	const kserveSource = "internal.serving.kserve.io/storage-initializer-sourceuri"
 	if says(kserveSource) != "" {
 		c.stop(path+".annotations."+kserveSource, "KServe adds the model's files only to a container named kserve-container; remove KServe's labels and annotations from spec.template, and mount the files there or set spec.model to a Hugging Face id")
 	}

@@ -1,6 +1,8 @@
 package convert
 
 import (
+	"cmp"
+	"regexp"
 	"strings"
 
 	"catnap.dev/catnap/internal/vllm"
@@ -27,6 +29,8 @@ var successors = map[string]string{
 var retiredVariables = map[string]string{
 	"VLLM_ATTENTION_BACKEND": "--attention-backend", "VLLM_ALL2ALL_BACKEND": "--all2all-backend", "VLLM_TORCH_PROFILER_DIR": "--profiler-config",
 }
+
+var secretFlag = regexp.MustCompile(`^--(api-key|hf-token)`)
 
 // reviewRetired notes a flag that a newer release refuses, and reports whether it did.
 func (c *conversion) reviewRetired(f flag) bool {
@@ -57,6 +61,7 @@ func (c *conversion) reviewSpelling(f flag) {
 	case strings.HasPrefix(behind, " ") && vllm.TakesFlag(name):
 		c.stop(name, sharedArgument)
 	case c.isTestedImage && (behind == "" || behind[0] == '=') && !vllm.TakesFlag(name):
-		c.stop(name, "vLLM %s has no such flag, and does not start with it; check the spelling, or remove it", testedVersion)
+		// A missing "=" may have joined a secret to its flag's name.
+		c.stop(cmp.Or(secretFlag.FindString(name), name), "vLLM %s has no such flag, and does not start with it; check the spelling, or remove it", testedVersion)
 	}
 }

@@ -23,6 +23,7 @@ var (
 	// hiddenFlag matches the flags whose values Catnap needs, and cannot know if a script computes them.
 	hiddenFlag = regexp.MustCompile(`--(served.model.name|lora.modules|api.key|port\b|ssl.certfile|headless)`)
 	readsFile  = regexp.MustCompile(`(?m)(^|[;&])\s*(source|\.)\s`)
+	ownOutput  = regexp.MustCompile(`^["']?/(dev/std|dev/fd/|proc/self/fd/)`)
 	longFlag   = regexp.MustCompile(`--[a-z][\w-]*`)
 	// textCommands may have vLLM's command line among their arguments without running it.
 	textCommands = []string{"echo", "printf", "grep", "pgrep", "pkill"}
@@ -222,12 +223,29 @@ func (s *script) onlyStartsVLLM() bool {
 		vllm.ShellProgram.MatchString(s.shell[0]) && !slices.ContainsFunc(s.shell, profileOption.MatchString)
 }
 
+// commands returns the source of each command under a node, but for those that run only if another fails.
+func (s *script) commands(root syntax.Node) (all []string) {
+	syntax.Walk(root, func(node syntax.Node) bool {
+		switch n := node.(type) {
+		case *syntax.CallExpr:
+			all = append(all, s.expander.source(n))
+		case *syntax.BinaryCmd:
+			if n.Op == syntax.OrStmt {
+				all = append(all, s.commands(n.X)...)
+				return false
+			}
+		}
+		return true
+	})
+	return all
+}
+
 // divertsLog reports whether vLLM's standard output goes to a file.
 func (s *script) divertsLog() bool {
 	return slices.ContainsFunc(s.statement.Redirs, func(r *syntax.Redirect) bool {
 		isOutput := slices.Contains([]syntax.RedirOperator{syntax.RdrOut, syntax.AppOut, syntax.RdrAll, syntax.AppAll}, r.Op) && (r.N == nil || r.N.Value == "1")
 		_, isProgram := r.Word.Parts[0].(*syntax.ProcSubst)
-		return isOutput && !isProgram && !strings.HasPrefix(r.Word.Lit(), "/dev/std")
+		return isOutput && !isProgram && !ownOutput.MatchString(s.expander.source(r.Word))
 	})
 }
 
