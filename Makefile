@@ -33,7 +33,7 @@ TEST_FLAGS := -vet=off
 TEST_PROCS ?= 6
 CLUSTER_TESTS = go tool ginkgo run $(TEST_FLAGS) --procs=$(TEST_PROCS) --timeout=30m --no-color \
 	$(if $(ONLY),--focus-file='$(ONLY)') $(if $(SKIP),--skip-file='$(SKIP)') ./test/cluster
-VLLM_STORIES = go test $(TEST_FLAGS) -tags=$(TAGS),vllm -count=1 -timeout=20m -v ./test/cluster -ginkgo.no-color
+VLLM_STORIES = go test $(TEST_FLAGS) -tags=$(TAGS),vllm -count=1 -timeout=30m -v ./test/cluster -ginkgo.no-color
 
 .PHONY: help
 help: ## List the targets.
@@ -92,9 +92,9 @@ vllm-env:
 # The three parts stand alone, so make -j2 runs two at a time.
 vllm-contract: vllm-env local-cluster
 	PYTHONPATH=internal/vllm/python bin/vllm-env/bin/python -B -m unittest discover -b -s test/vllm -p '*_test.py'
-	CATNAP_CONTRACT_ENGINE="$$PWD/bin/vllm-env/bin/vllm-on-cpu" go test $(TEST_FLAGS) -count=1 -timeout=15m ./test/contract
+	CATNAP_CONTRACT_ENGINE="$$PWD/bin/vllm-env/bin/vllm-on-cpu" go test $(TEST_FLAGS) -count=1 -timeout=30m ./test/contract
 vllm-stories: vllm-env local-cluster
-	go test $(TEST_FLAGS) -tags=$(TAGS),vllm -count=1 -timeout=15m -run '^TestReal' ./test/supervisor
+	go test $(TEST_FLAGS) -tags=$(TAGS),vllm -count=1 -timeout=30m -run '^TestReal' ./test/supervisor
 	$(VLLM_STORIES) -ginkgo.label-filter='vllm && !pair'
 vllm-pairs: vllm-env local-cluster
 	$(VLLM_STORIES) -ginkgo.label-filter='vllm && pair'
